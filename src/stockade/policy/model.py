@@ -1,0 +1,44 @@
+"""Everything that one sandbox enforces."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from stockade.policy.environment import EnvironmentPolicy
+    from stockade.policy.files import FilePolicy
+    from stockade.policy.network import NetworkPolicy
+    from stockade.policy.paths import PathRule
+
+
+class Policy:
+    """Built by `stockade.settings`, never changed afterwards, and pickled to reach a helper process.
+
+    `cwd`, `home` and `state` (Stockade's own folder) are canonical paths. `devices` name nodes under
+    /dev. `ignore_violations` maps part of a command line, or "*", to parts of refusals not to report.
+    `notices` are lines to show the user before the command starts.
+    """
+
+    def __init__(
+        self,
+        *,
+        cwd: str,
+        home: str,
+        state: str,
+        files: FilePolicy,
+        network: NetworkPolicy,
+        environment: EnvironmentPolicy,
+        devices: tuple[PathRule, ...] = (),
+        nested_user_namespaces: bool = False,
+        ignore_violations: dict[str, list[str]] | None = None,
+        notices: tuple[str, ...] = (),
+    ) -> None:
+        self.cwd = cwd
+        self.home = home
+        self.state = state
+        self.files = files
+        self.network = network
+        self.environment = environment
+        self.devices = devices
+        self.nested_user_namespaces = nested_user_namespaces
+        self.ignore_violations = ignore_violations or {}
+        self.notices = notices

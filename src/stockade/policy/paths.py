@@ -1,0 +1,237 @@
+"""The one path matcher.
+
+Paths are absolute and canonical. A pattern covers what it matches and everything beneath. Patterns
+share a trie that is walked one name at a time, so a match costs the same for ten rules or twenty
+thousand, never backtracks across names, and never looks at the disk.
+"""
+
+from __future__ import annotations
+
+from stockade.policy.verdict import Origin, Rule
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+
+    Hit = tuple["PathRule", int]  # A rule, and how many names of the path it took to match.
+
+_CACHED_FOLDERS = 20_000
+
+
+def has_glob(text: str) -> bool:
+    return "*" in text or "?" in text or "[" in text
+
+
+def within(path: str, folder: str) -> bool:
+    """Whether `path` is `folder` or lies beneath it."""
+    return path == folder or path.startswith(folder if folder == "/" else folder + "/")
+
+
+def join(folder: str, name: str) -> str:
+    return "/" + name if folder == "/" else f"{folder}/{name}"
+
+
+def parent(path: str) -> str:
+    return path.rpartition("/")[0] or "/"
+
+
+def names(path: str) -> list[str]:
+    return [name for name in path.split("/") if name]
+
+
+def outermost(paths: Iterable[str]) -> list[str]:
+    """The paths that lie beneath no other."""
+    kept: list[str] = []
+    for path in sorted(set(paths), key=names):
+        if not kept or not within(path, kept[-1]):
+            kept.append(path)
+    return kept
+
+
+def fold(name: str) -> str:
+    """The spelling shared by all names that a case-insensitive file system takes for one."""
+    if name.isascii():
+        return name.lower()
+    import unicodedata
+
+    visible = "".join(char for char in name if unicodedata.category(char) != "Cf")
+    return unicodedata.normalize("NFC", visible.casefold())
+
+
+class PathPattern:
+    """A literal absolute `base`, then an optional relative `glob`.
+
+    In the glob, `*`, `?` and `[...]` stay within one name, and the name `**` stands for any number
+    of names. The two parts are kept apart so that a folder called `[id]` is never read as a glob.
+    """
+
+    __slots__ = ("base", "glob")
+
+    def __init__(self, base: str, glob: str = "") -> None:
+        self.base = base
+        self.glob = glob
+
+    def __str__(self) -> str:
+        return join(self.base, self.glob) if self.glob else self.base
+
+
+class PathRule(Rule):
+    """`exceptions` are gitignore's `!` patterns: they cancel a match on the very same path."""
+
+    __slots__ = ("exceptions", "fold_case", "pattern")
+
+    def __init__(
+        self,
+        pattern: PathPattern,
+        text: str,
+        origin: Origin,
+        *,
+        exceptions: tuple[PathPattern, ...] = (),
+        fold_case: bool = False,
+    ) -> None:
+        self.text = text
+        self.origin = origin
+        self.pattern = pattern
+        self.exceptions = exceptions
+        self.fold_case = fold_case
+
+
+def _name_test(glob: str) -> Callable[[str], object]:
+    head, star, tail = glob.partition("*")
+    if star and not has_glob(head + tail):  # The usual kind, without the cost of importing `re`.
+        least = len(head) + len(tail)
+        return lambda name: name.endswith(tail) and name.startswith(head) and len(name) >= least
+    import fnmatch
+    import re
+
+    return re.compile(fnmatch.translate(glob.replace("[^", "[!"))).match
+
+
+class _Node:
+    __slots__ = ("cancelled", "deep", "globs", "literal", "loops", "rules")
+
+    def __init__(self, *, loops: bool = False) -> None:
+        self.literal: dict[str, _Node] = {}
+        self.globs: dict[str, tuple[Callable[[str], object], _Node]] = {}
+        self.deep: _Node | None = None  # What follows a `**`.
+        self.loops = loops
+        self.rules: list[PathRule] = []
+        self.cancelled: list[PathRule] = []
+
+    def child(self, name: str) -> _Node:
+        node = self.literal.get(name)
+        if node is None:
+            node = self.literal[name] = _Node()
+        return node
+
+    def glob_child(self, glob: str) -> _Node:
+        if glob == "**":
+            if not self.loops and self.deep is None:
+                self.deep = _Node(loops=True)
+            return self.deep or self
+        if not has_glob(glob):
+            return self.child(glob)
+        if glob not in self.globs:
+            self.globs[glob] = (_name_test(glob), _Node())
+        return self.globs[glob][1]
+
+
+class Position:
+    """The matcher's state at one path: the rules that cover it, and those that may match beneath."""
+
+    __slots__ = ("_exact", "_folded", "depth", "hits")
+
+    def __init__(self, exact: list[_Node], folded: list[_Node], hits: tuple[Hit, ...], depth: int) -> None:
+        self._exact = exact
+        self._folded = folded
+        self.depth = depth
+        if exact or folded:
+            for nodes in (exact, folded):
+                nodes.extend([node.deep for node in nodes if node.deep and node.deep not in nodes])
+            here = exact + folded
+            matched = [rule for node in here for rule in node.rules]
+            if matched:
+                cancelled = {rule for node in here for rule in node.cancelled}
+                hits += tuple((rule, depth) for rule in matched if rule not in cancelled)
+        self.hits = hits
+
+    @property
+    def open(self) -> bool:
+        """Whether some further rule could match beneath this path."""
+        return any(node.literal or node.globs for node in self._exact + self._folded)
+
+    @property
+    def anchored(self) -> bool:
+        """Whether a rule spells out this path on its way to something beneath it."""
+        return any(
+            not node.loops and (node.literal or node.globs or node.deep)
+            for node in self._exact + self._folded
+        )
+
+    def same_prospects(self, other: Position) -> bool:
+        """Whether every name beneath the two paths would match the same further rules."""
+        return set(self._exact + self._folded) == set(other._exact + other._folded)
+
+    def step(self, name: str) -> Position:
+        exact = _advance(self._exact, name) if self._exact else []
+        folded = _advance(self._folded, fold(name)) if self._folded else []
+        return Position(exact, folded, self.hits, self.depth + 1)
+
+
+def _advance(nodes: list[_Node], name: str) -> list[_Node]:
+    reached = []
+    for node in nodes:
+        if node.loops:
+            reached.append(node)
+        if name in node.literal:
+            reached.append(node.literal[name])
+        for test, child in node.globs.values():
+            if test(name):
+                reached.append(child)
+    return reached
+
+
+class PathSet:
+    """Path rules, ready to match."""
+
+    def __init__(self, rules: Iterable[PathRule]) -> None:
+        self.rules = tuple(rules)
+        exact, folded = _Node(), _Node()
+        for rule in self.rules:
+            root = folded if rule.fold_case else exact
+            self._insert(root, rule.pattern, fold_case=rule.fold_case).rules.append(rule)
+            for exception in rule.exceptions:
+                self._insert(root, exception, fold_case=rule.fold_case).cancelled.append(rule)
+        self._root = Position([exact], [folded], (), 0)
+        self._folders: dict[str, Position] = {}
+
+    def __reduce__(self) -> tuple[type[PathSet], tuple[tuple[PathRule, ...]]]:
+        return PathSet, (self.rules,)
+
+    @staticmethod
+    def _insert(node: _Node, pattern: PathPattern, *, fold_case: bool) -> _Node:
+        for name in names(fold(pattern.base) if fold_case else pattern.base):
+            node = node.child(name)
+        if pattern.glob:
+            for name in names(fold(pattern.glob) if fold_case else pattern.glob):
+                node = node.glob_child(name)
+        return node
+
+    def folder(self, path: str) -> Position:
+        """The position at a folder, remembered because its entries tend to be asked about next."""
+        position = self._folders.get(path)
+        if position is None:
+            if len(self._folders) >= _CACHED_FOLDERS:
+                self._folders.clear()
+            position = self._root
+            for name in names(path):
+                position = position.step(name)
+            self._folders[path] = position
+        return position
+
+    def at(self, path: str) -> Position:
+        folder, _, name = path.rpartition("/")
+        return self.folder(folder).step(name) if name else self._root
+
+    def hits(self, path: str) -> tuple[Hit, ...]:
+        return self.at(path).hits

@@ -1,0 +1,97 @@
+"""Rules, where they came from, and the verdicts they give."""
+
+from __future__ import annotations
+
+BUILT_IN = "built-in"
+TRUSTED_SCOPES = ("managed", "flag", "user")
+REPOSITORY_SCOPES = ("local", "project")
+
+
+class Origin:
+    """Where a rule was written: its scope, its file (or "command line") and its key there."""
+
+    __slots__ = ("file", "key", "scope")
+
+    def __init__(self, scope: str, file: str, key: str) -> None:
+        self.scope = scope
+        self.file = file
+        self.key = key
+
+    @classmethod
+    def built_in(cls, what: str) -> Origin:
+        return cls(BUILT_IN, BUILT_IN, what)
+
+
+class Rule:
+    """One entry of a settings list. `text` is the entry as its author wrote it."""
+
+    __slots__ = ("origin", "text")
+
+    def __init__(self, text: str, origin: Origin) -> None:
+        self.text = text
+        self.origin = origin
+
+    def __str__(self) -> str:
+        return f"{self.origin.key}: {self.text}"
+
+
+class Verdict:
+    """A decision that explains itself.
+
+    `fix` is the narrowest change that would allow a refused action; `rule` is None when the reason
+    is that no rule allows it.
+    """
+
+    __slots__ = ("allowed", "fix", "reason", "rule")
+
+    def __init__(self, allowed: bool, reason: str, rule: Rule | None = None, fix: str = "") -> None:
+        self.allowed = allowed
+        self.reason = reason
+        self.rule = rule
+        self.fix = fix
+
+    @classmethod
+    def allow(cls, reason: str, rule: Rule | None = None) -> Verdict:
+        return cls(True, reason, rule)
+
+    @classmethod
+    def deny(cls, reason: str, rule: Rule | None = None, fix: str = "") -> Verdict:
+        return cls(False, reason, rule, fix)
+
+    @classmethod
+    def denied_by(cls, rule: Rule) -> Verdict:
+        """Refused by a rule that no grant can outrank."""
+        return cls(False, "denied by a rule", rule, f"remove that rule from {rule.origin.file}")
+
+    def __repr__(self) -> str:
+        return f"Verdict({'allow' if self.allowed else 'deny'}: {self.reason}; {self.rule})"
+
+
+class Denial:
+    """One refusal. `kind` is "write", "read", "connect" or "env"; every field is a string."""
+
+    FIELDS = ("kind", "target", "reason", "rule", "source", "fix", "program")
+    __slots__ = FIELDS
+
+    def __init__(
+        self, kind: str, target: str, reason: str, rule: str, source: str, fix: str, program: str
+    ) -> None:
+        self.kind = kind
+        self.target = target
+        self.reason = reason
+        self.rule = rule
+        self.source = source
+        self.fix = fix
+        self.program = program
+
+    @classmethod
+    def of(cls, kind: str, target: str, verdict: Verdict, program: str = "") -> Denial:
+        rule = verdict.rule
+        text, source = (str(rule), rule.origin.file) if rule else ("default", BUILT_IN)
+        return cls(kind, target, verdict.reason, text, source, verdict.fix, program)
+
+    def as_dict(self) -> dict[str, str]:
+        return {name: getattr(self, name) for name in self.FIELDS}
+
+    def __repr__(self) -> str:
+        return f"Denial({', '.join(f'{name}={value!r}' for name, value in self.as_dict().items())})"
