@@ -1,0 +1,123 @@
+"""Verdicts on connections. Something must allow the host, and any deny wins.
+
+A name is judged twice: by `connect` before any look-up, then by `resolved` for each address it gave.
+"""
+
+from __future__ import annotations
+
+from stockade.policy import addresses
+from stockade.policy.hosts import ANY, LOCALHOST, Host, HostRule, HostSet, patterns_for
+from stockade.policy.paths import PathSet
+from stockade.policy.text import option, printable
+from stockade.policy.verdict import Origin, Verdict
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from stockade.policy.hosts import AddressRule
+    from stockade.policy.paths import PathRule
+
+
+class NetworkPolicy:
+    """The host lists. The two ports are the user's own proxies, on the host's loopback."""
+
+    def __init__(
+        self,
+        *,
+        allow: Iterable[HostRule] = (),
+        deny: Iterable[HostRule] = (),
+        deny_addresses: Iterable[AddressRule] = (),
+        unix_sockets: Iterable[PathRule] = (),
+        http_proxy_port: int | None = None,
+        socks_proxy_port: int | None = None,
+    ) -> None:
+        self.allow = tuple(allow)
+        self.deny = tuple(deny)
+        self.deny_addresses = tuple(deny_addresses)
+        self.unix_sockets = PathSet(unix_sockets)
+        self.http_proxy_port = http_proxy_port
+        self.socks_proxy_port = socks_proxy_port
+        proxies = [
+            HostRule(f"{LOCALHOST}:{port}", Origin.built_in(key))
+            for key, port in (("httpProxyPort", http_proxy_port), ("socksProxyPort", socks_proxy_port))
+            if port
+        ]
+        self._allowed = HostSet([*self.allow, *proxies])
+        self._denied = HostSet(self.deny)
+        self._denied_ranges: dict[int, dict[int, AddressRule]] = {}
+        for rule in self.deny_addresses:
+            self._denied_ranges.setdefault(rule.range.spare, {}).setdefault(rule.range.prefix, rule)
+
+    def connect(self, host: str, port: int | None) -> Verdict:
+        """Whether a command may reach a name or an address on `port`; for None, on some port."""
+        try:
+            return self.reach(Host(host), port)
+        except ValueError as error:
+            return malformed(error)
+
+    def reach(self, host: Host, port: int | None) -> Verdict:
+        """`connect`, for a host that is already parsed."""
+        if port is not None and not 0 < port < 65536:
+            return Verdict.deny("not a valid port")
+        refusal = self._denial(host, port)
+        if refusal is not None:
+            return refusal
+        patterns = patterns_for(host)
+        rule = self._allowed.match(patterns, port)
+        kind = addresses.special(host.text) if host.is_address and not host.is_local else None
+        if rule is not None and not (kind and rule.pattern == ANY):
+            return Verdict.allow("on the allowlist", rule)
+        if port is None:
+            for listed in self._allowed.ports(patterns):
+                verdict = self.reach(host, listed)
+                if verdict.allowed:
+                    return verdict
+        return Verdict.deny(kind or "not on the allowlist", None, _grant(host, port))
+
+    def resolved(self, name: Host, address: Host, port: int, *, own: bool = False) -> Verdict:
+        """Whether an allowed name may lead to `address`. `own` says that this machine has that address."""
+        refusal = self._denial(address, port)
+        if refusal is not None:
+            refusal.reason = f"resolves to {address.text}: {refusal.reason}"
+            return refusal
+        kind = addresses.special(address.text) or ("an address of this machine" if own else None)
+        if kind is None or (name.is_local and address.is_local):
+            return Verdict.allow("an address that the name may have")
+        rule = self._allowed.match([address.text], port)
+        if rule is not None:
+            return Verdict.allow("the address is on the allowlist", rule)
+        return Verdict.deny(f"resolves to {address.text}, {kind}", None, _grant(address, port))
+
+    def unix_socket(self, path: str) -> Verdict:
+        """Whether a command may connect to the host's socket at a canonical path."""
+        hits = self.unix_sockets.hits(path)
+        if hits:
+            return Verdict.allow("a listed socket", hits[-1][0])
+        fix = f"add {printable(path)} to sandbox.network.allowUnixSockets"
+        return Verdict.deny("a socket of the host", None, fix)
+
+    def _denial(self, host: Host, port: int | None) -> Verdict | None:
+        readings = addresses.readings(host.text) if host.is_address else ()
+        patterns = [*readings[1:], *patterns_for(host)]
+        if host.is_local:  # A server on the wildcard address answers at every loopback address.
+            patterns.append(LOCALHOST)
+        rule = self._denied.match(patterns, port)
+        if rule is not None:
+            verdict = Verdict.denied_by(rule)
+            verdict.reason = printable(rule.reason) or verdict.reason
+            return verdict
+        for reading in readings:
+            number = addresses.number(reading)
+            for spare, blocks in self._denied_ranges.items():
+                if number >> spare in blocks:
+                    return Verdict.denied_by(blocks[number >> spare])
+        return None
+
+
+def malformed(error: ValueError) -> Verdict:
+    return Verdict.deny(f"not a valid host ({error})")
+
+
+def _grant(host: Host, port: int | None) -> str:
+    return option("--allow-domain", host.with_port(port))
