@@ -1,0 +1,56 @@
+"""Claude Code's and srt's settings files, and options, into a `Policy`.
+
+Loading runs no program and reads nothing from the process's own environment. Every start pays for
+it, so modules that only some cases need are imported where the case arises.
+"""
+
+from __future__ import annotations
+
+from stockade.settings.build import build_policy
+from stockade.settings.entries import Settings
+from stockade.settings.places import Places
+from stockade.settings.sources import find_sources
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
+    from stockade.policy.model import Policy
+    from stockade.settings.sources import Given
+
+__all__ = ["Settings", "build_policy", "load_policy", "load_settings"]
+
+
+def load_policy(
+    *,
+    cwd: str,
+    environ: Mapping[str, str],
+    settings: Sequence[Given] = (),
+    options: Mapping[str, Sequence[str]] | None = None,
+    trust: bool = False,
+) -> Policy:
+    """The policy for commands that start in `cwd`. Raises SettingsError on bad input.
+
+    `settings` are file paths, inline JSON or dicts, and `options` maps an option such as
+    "--allow-write" to its values. `trust` honours what the repository widens, for this policy only.
+    """
+    loaded = load_settings(cwd=cwd, environ=environ, settings=settings, options=options, trust=trust)
+    return build_policy(loaded)
+
+
+def load_settings(
+    *,
+    cwd: str,
+    environ: Mapping[str, str],
+    settings: Sequence[Given] = (),
+    options: Mapping[str, Sequence[str]] | None = None,
+    trust: bool = False,
+) -> Settings:
+    """Every value that counts after locks and trust, each with its file and scope."""
+    places = Places(cwd, environ)
+    loaded = Settings(places, find_sources(places, settings, options or {}))
+    if loaded.sources:
+        from stockade.settings.merge import merge
+
+        merge(loaded, trust=trust)
+    return loaded

@@ -1,0 +1,163 @@
+"""Merged settings and the built-in rules into a `Policy`."""
+
+from __future__ import annotations
+
+from stockade.policy.environment import EnvironmentPolicy
+from stockade.policy.files import WORKING_DIRECTORY, FilePolicy
+from stockade.policy.model import Policy
+from stockade.policy.network import NetworkPolicy
+from stockade.policy.paths import PathPattern, PathRule, PathSet, within
+from stockade.policy.text import option
+from stockade.policy.verdict import Origin, Rule
+from stockade.settings import credentials
+from stockade.settings.entries import (
+    ADD_DIRECTORY,
+    ALLOW_DEVICE,
+    ALLOW_ENV,
+    ALLOW_HOST,
+    ALLOW_READ,
+    ALLOW_SOCKET,
+    ALLOW_WRITE,
+    DENY_ENV,
+    DENY_HOST,
+    DENY_READ,
+    DENY_WRITE,
+)
+from stockade.settings.protected import Protections
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from stockade.settings.entries import Entry, Settings
+
+
+def build_policy(settings: Settings) -> Policy:
+    places = settings.places
+    files = _files(settings)
+    network = _network(settings, files.allow_write)
+    devices = _allows(settings, settings.all(ALLOW_DEVICE), files.allow_write)
+    ignored: dict[str, list[str]] = {}
+    for entry in settings.all("sandbox.ignoreViolations"):
+        for command, parts in entry.value.items():
+            ignored[command] = list(dict.fromkeys(ignored.get(command, []) + parts))
+    return Policy(
+        cwd=places.cwd,
+        home=places.home,
+        state=places.state,
+        files=files,
+        network=network,
+        environment=EnvironmentPolicy(
+            allow=[Rule(entry.value, entry.origin) for entry in settings.all(ALLOW_ENV)],
+            deny=[Rule(entry.value, entry.origin) for entry in settings.all(DENY_ENV)],
+        ),
+        devices=tuple(devices),
+        nested_user_namespaces=bool(settings.first("sandbox.allowNestedUserNamespaces")),
+        ignore_violations=ignored,
+        notices=tuple(settings.notices),
+    )
+
+
+def working_directory(settings: Settings) -> list[PathRule]:
+    """The default grant, where it applies."""
+    cwd = settings.places.cwd
+    if settings.places.cwd_is_broad or settings.writes_are_listed:
+        return []
+    return [PathRule(PathPattern(cwd), cwd, Origin.built_in(WORKING_DIRECTORY))]
+
+
+def _everywhere(settings: Settings, key: str, value: object) -> list[PathRule]:
+    """A rule on the whole file system, if the highest scope that sets `key` gives it `value`."""
+    entries = settings.all(key)[:1]
+    return [PathRule(PathPattern("/"), entry.text, entry.origin) for entry in entries if entry.value == value]
+
+
+def _files(settings: Settings) -> FilePolicy:
+    if unconfined := _everywhere(settings, "sandbox.filesystem.disabled", True):
+        return FilePolicy(allow_write=unconfined, guard_git=False)
+    writable = _writable(settings)
+    protections = Protections(settings, writable)
+    allow_read = _allows(settings, settings.all(ALLOW_READ), writable)
+    deny_read: list[PathRule] = []
+    deny_write: list[PathRule] = []
+    if settings.all(DENY_READ, DENY_WRITE):
+        from stockade.settings.denies import deny_rules
+
+        deny_read, deny_write = deny_rules(settings, writable)
+    stores = credentials.Stores(settings, FilePolicy(allow_read=allow_read, deny_read=deny_read))
+    return FilePolicy(
+        allow_write=writable.rules,
+        deny_write=deny_write + protections.rules(stores.links),
+        allow_read=allow_read + stores.public,
+        deny_read=deny_read + stores.hidden,
+        redacted=stores.redacted,
+    )
+
+
+def _writable(settings: Settings) -> PathSet:
+    places = settings.places
+    rules = working_directory(settings)
+    for key in ("sandbox.filesystem.default", "sandbox.default"):
+        rules += _everywhere(settings, key, "allow")
+        if settings.first(key):
+            break
+    git = places.repository and places.repository.git_folder
+    shared = []
+    if git and not within(git, places.cwd):
+        shared = [PathRule(PathPattern(git), git, Origin.built_in("git directory"))]
+
+    entries = settings.all(ALLOW_WRITE, ADD_DIRECTORY)
+    if entries:
+        rules += [entry.rule() for entry in entries if not entry.value.links]
+        linked = [entry for entry in entries if entry.value.links]
+        if linked:
+            certain = PathSet(rules)
+            possible = PathSet([*rules, *shared, *(entry.rule() for entry in linked)])
+            # One that leads to a place that is writable anyway could only lift a protection there.
+            needed = [entry for entry in linked if not _is_redundant(entry, certain, possible)]
+            rules += _allows(settings, needed, possible)
+
+    writable = PathSet(rules)
+    if writable.hits(places.cwd):
+        return PathSet(rules + shared) if shared else writable
+    if places.cwd_is_broad and not settings.writes_are_listed:
+        settings.notice(
+            f"{places.cwd} is not writable, because it holds your whole home folder; "
+            f"start in a project, or pass {option('--allow-write', places.cwd)}"
+        )
+    return writable
+
+
+def _is_redundant(entry: Entry, certain: PathSet, possible: PathSet) -> bool:
+    return bool(certain.hits(entry.value.pattern.base)) and any(map(possible.hits, entry.value.links))
+
+
+def _allows(settings: Settings, entries: list[Entry], writable: PathSet) -> list[PathRule]:
+    """Rules for the allows, but for those whose meaning an earlier command could have chosen."""
+    rules = []
+    for entry in entries:
+        link = next(filter(writable.hits, entry.value.links), None)
+        if link is None:
+            rules.append(entry.rule())
+        else:
+            fix = f"if you mean {entry.value.pattern}, name that path"
+            settings.remark(entry, f"is left out, because commands can change the symlink {link}; {fix}")
+    return rules
+
+
+def _network(settings: Settings, writable: PathSet) -> NetworkPolicy:
+    addresses = []
+    for entry in settings.all("sandbox.network.deniedResolvedAddresses"):
+        from stockade.policy.hosts import AddressRule
+
+        try:
+            addresses.append(AddressRule(entry.value, entry.origin))
+        except ValueError as failure:
+            raise entry.error(str(failure)) from None
+    sockets = _allows(settings, settings.all(ALLOW_SOCKET), writable)
+    return NetworkPolicy(
+        allow=[entry.value for entry in settings.all(ALLOW_HOST)],
+        deny=[entry.value for entry in settings.all(DENY_HOST)],
+        deny_addresses=addresses,
+        unix_sockets=sockets + _everywhere(settings, "sandbox.network.allowAllUnixSockets", True),
+        http_proxy_port=settings.first("sandbox.network.httpProxyPort"),
+        socks_proxy_port=settings.first("sandbox.network.socksProxyPort"),
+    )

@@ -1,0 +1,60 @@
+"""The user's denies as rules that hold under a path's other names too."""
+
+from __future__ import annotations
+
+import os
+
+from stockade.policy.paths import PathPattern, PathRule, PathSet, join, parent
+from stockade.settings.entries import DENY_READ, DENY_WRITE
+from stockade.settings.places import links_in
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from stockade.settings.entries import Settings
+    from stockade.settings.places import Places
+
+
+def deny_rules(settings: Settings, writable: PathSet) -> tuple[list[PathRule], list[PathRule]]:
+    """The read denies and the write denies."""
+    reads: list[PathRule] = []
+    writes: list[PathRule] = []
+    for key, rules in ((DENY_READ, reads), (DENY_WRITE, writes)):
+        for entry in settings.all(key):
+            rule, target = entry.rule(), entry.value
+            rules.append(rule)
+            for link in target.links:
+                if link in target.aliases:
+                    rules.append(_at(link, rule))
+                elif writable.hits(link):
+                    # A link to a folder on the way stays readable, but must keep its meaning.
+                    writes.append(_at(link, rule))
+        rules += _linked_matches(settings.places, [rule for rule in rules if rule.pattern.glob])
+
+    folding = PathSet(rule for rule in writable.rules if ignores_case(rule.pattern.base))
+    if folding.rules:
+        for rule in reads + writes:
+            position = folding.at(rule.pattern.base)
+            rule.fold_case = bool(position.hits or (rule.pattern.glob and position.open))
+    return reads, writes
+
+
+def _at(path: str, rule: PathRule) -> PathRule:
+    return PathRule(PathPattern(path), rule.text, rule.origin)
+
+
+def _linked_matches(places: Places, globs: list[PathRule]) -> list[PathRule]:
+    """Where a glob matches a symlink in its first folder, such as `.env`, the target is meant too."""
+    links = [link for base in {rule.pattern.base for rule in globs} for link in links_in(base, 1)]
+    matcher = PathSet(globs if links else ())
+    return [_at(places.resolve(link)[0], rule) for link in links for rule, _ in matcher.hits(link)[:1]]
+
+
+def ignores_case(folder: str) -> bool:
+    """Whether a name in the folder, or else its own name, is found under the other case too."""
+    try:
+        with os.scandir(folder) as listing:
+            path = next((item.path for item in listing if item.name != item.name.swapcase()), folder)
+        other = join(parent(path), os.path.basename(path).swapcase())
+        return other != path and os.path.samestat(os.lstat(path), os.lstat(other))
+    except OSError:
+        return False

@@ -1,0 +1,146 @@
+"""Settings as a flat list of values, each of which remembers where it was written."""
+
+from __future__ import annotations
+
+from stockade.policy.errors import SettingsError
+from stockade.policy.paths import PathRule
+from stockade.policy.text import printable
+from stockade.policy.verdict import REPOSITORY_SCOPES, Origin
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import Any
+
+    from stockade.policy.paths import PathPattern
+    from stockade.settings.places import Places
+
+COMMAND_LINE = "command line"
+
+# The keys that all spellings of a sandbox rule are translated to. A path's value is a `Target`.
+ALLOW_WRITE, DENY_WRITE, ADD_DIRECTORY = "allow write", "deny write", "add directory"
+ALLOW_READ, DENY_READ = "allow read", "deny read"
+ALLOW_HOST, DENY_HOST, ALLOW_SOCKET = "allow host", "deny host", "allow socket"
+ALLOW_ENV, DENY_ENV, ALLOW_DEVICE = "allow variable", "deny variable", "allow device"
+
+
+def error(where: str, problem: str) -> SettingsError:
+    return SettingsError(printable(f"{where}: {problem}"))
+
+
+class Source:
+    """One settings document, or the options.
+
+    Relative sandbox paths start at `base`, and a permission rule's `/x` at `anchor`. `path` is the
+    file that was read, if there was one.
+    """
+
+    def __init__(
+        self, scope: str, name: str, document: Any, *, base: str, anchor: str, path: str | None = None
+    ) -> None:
+        self.scope = scope
+        self.name = name
+        self.document = document
+        self.base = base
+        self.anchor = anchor
+        self.path = path
+        self.srt = False
+
+
+class Target:
+    """What a path entry names, and the symlinks that lead there.
+
+    `aliases` are those of the links that stand for the target itself, not for a folder above it.
+    """
+
+    __slots__ = ("aliases", "exceptions", "links", "pattern")
+
+    def __init__(self, pattern: PathPattern, links: tuple[str, ...], aliases: tuple[str, ...]) -> None:
+        self.pattern = pattern
+        self.links = links
+        self.aliases = aliases
+        self.exceptions: tuple[PathPattern, ...] = ()
+
+
+class Entry:
+    """One scalar, or one item of a list. `text` is how its author wrote it."""
+
+    __slots__ = ("key", "origin", "source", "text", "value", "widens")
+
+    def __init__(self, key: str, value: Any, text: str, origin: Origin, source: Source, widens: bool) -> None:
+        self.key = key
+        self.value = value
+        self.text = text
+        self.origin = origin
+        self.source = source
+        self.widens = widens
+
+    def __str__(self) -> str:
+        return f"{self.origin.key}: {self.text}"
+
+    @property
+    def from_repository(self) -> bool:
+        return self.origin.scope in REPOSITORY_SCOPES
+
+    def meaning(self, key: str, value: Any) -> Entry:
+        return Entry(key, value, self.text, self.origin, self.source, self.widens)
+
+    def rule(self) -> PathRule:
+        origin = self.origin
+        if self.key == ADD_DIRECTORY:
+            # Not a trusted scope, so that adding a folder lifts no protection and opens no store.
+            origin = Origin("added", origin.file, origin.key)
+        return PathRule(self.value.pattern, self.text, origin, exceptions=self.value.exceptions)
+
+    def error(self, problem: str) -> SettingsError:
+        return error(f"{self.origin.file}: {self.origin.key}", problem)
+
+
+class Settings:
+    """`entries` count, highest scope first. `grants` are what the repository widens, trusted or not."""
+
+    def __init__(self, places: Places, sources: list[Source]) -> None:
+        self.places = places
+        self.sources = sources
+        self.entries: list[Entry] = []
+        self.grants: list[Entry] = []
+        self.notices: dict[str, None] = {}
+        self._by_key: dict[str, list[Entry]] = {}
+
+    def keep(self, entries: Iterable[Entry]) -> None:
+        self.entries = list(entries)
+        self._by_key = {}
+        for entry in self.entries:
+            self._by_key.setdefault(entry.key, []).append(entry)
+
+    def all(self, *keys: str) -> list[Entry]:
+        return [entry for key in keys for entry in self._by_key.get(key, ())]
+
+    def first(self, key: str) -> Any:
+        """A scalar's value in the highest scope that sets it, or None."""
+        return self._by_key[key][0].value if key in self._by_key else None
+
+    def says(self, key: str, value: object, *scopes: str) -> bool:
+        """Whether one of `scopes`, or any scope when none is given, sets `key` to `value`."""
+        return any(e.value == value and (not scopes or e.origin.scope in scopes) for e in self.all(key))
+
+    def notice(self, line: str) -> None:
+        self.notices[printable(line)] = None
+
+    def remark(self, entry: Entry, remark: str) -> None:
+        self.notice(f"{entry.origin.file}: {entry} {remark}")
+
+    @property
+    def writes_are_listed(self) -> bool:
+        """srt's meaning: a file that lists writable paths leaves out the working directory."""
+        return any(
+            source.srt and (source.document.get("filesystem") or {}).get("allowWrite") is not None
+            for source in self.sources
+        )
+
+
+def summary(entries: list[Entry]) -> str:
+    """A few of the entries, for a notice that has to fit one line."""
+    texts = list(dict.fromkeys(map(str, entries)))
+    shown = ", ".join(text if len(text) <= 80 else text[:77] + "..." for text in texts[:3])
+    return shown if len(texts) <= 3 else f"{shown} and {len(texts) - 3} more"

@@ -1,0 +1,198 @@
+"""Every known key. The validator and the JSON Schema both read this table.
+
+Shapes are a small part of JSON Schema. An srt file holds what Claude Code keeps under `sandbox`.
+"""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    Shape = dict[str, Any]
+
+# Who may set a key to a value that widens. A repository's value also needs trust.
+ANY, TRUSTED, MANAGED = "any", "trusted", "managed"
+ALWAYS = "every value"
+
+
+class Key:
+    """`widens` holds the values that loosen the sandbox. `refused` keys restrict in a way we cannot."""
+
+    __slots__ = ("help", "refused", "shape", "who", "widens")
+
+    def __init__(
+        self, shape: Shape, help: str, widens: Any = (), who: str = ANY, *, refused: bool = False
+    ) -> None:
+        self.shape = shape
+        self.help = help
+        self.widens = widens
+        self.who = who
+        self.refused = refused
+
+
+def _list(item: Shape) -> Shape:
+    return {"type": "array", "items": item}
+
+
+def _map(value: Shape) -> Shape:
+    return {"type": "object", "additionalProperties": value}
+
+
+def _record(*required: str, **fields: Shape) -> Shape:
+    return {"type": "object", "properties": fields, "required": list(required)}
+
+
+def _choice(*values: str) -> Shape:
+    return {"type": "string", "enum": list(values)}
+
+
+def _either(*shapes: Shape) -> Shape:
+    return {"anyOf": list(shapes)}
+
+
+def _inert(shape: Shape, why: str) -> Key:
+    return Key(shape, f"No effect: {why}.")
+
+
+def _refused(shape: Shape) -> Key:
+    return Key(shape, "Refused: Stockade cannot enforce it.", refused=True)
+
+
+_ANYTHING: Shape = {}
+_BOOL: Shape = {"type": "boolean"}
+_TEXT: Shape = {"type": "string"}
+_OBJECT: Shape = {"type": "object"}
+_PORT: Shape = {"type": "integer", "minimum": 1, "maximum": 65535}
+_TEXTS = _list(_TEXT)
+_SOME = _either(_TEXT, _TEXTS)
+_PATHS = _list(_either(_TEXT, _record("path", path=_TEXT, literal=_BOOL)))
+_ACCESS = _list(_either(_TEXT, _record("path", path=_SOME, access=_TEXT, reason=_TEXT, yesLasts=_TEXT)))
+_REQUEST_FIELDS = dict.fromkeys(("access", "path", "when", "unless", "yesLasts", "yesCovers"), _ANYTHING)
+_REQUESTS = _list(_either(_TEXT, _record("domain", domain=_SOME, reason=_TEXT, **_REQUEST_FIELDS)))
+_URLS = Key(
+    _list(_either(_TEXT, _record("path", path=_TEXT, unless=_ANYTHING, reason=_TEXT))),
+    "srt's request rules. Requests are not inspected, so each closes its whole host.",
+)
+_MASK = {
+    "mode": _choice("deny", "mask"),
+    "injectHosts": _TEXTS,
+    "extract": _TEXT,
+    "onExtractNoMatch": _choice("warn", "deny", "error"),
+    "decode": _choice("jwt"),
+    "maskClaims": _TEXTS,
+    "maskDuplicates": _BOOL,
+}
+_YES, _NO = (True,), (False,)
+_MACOS = "it is for macOS"
+_HELPER = "Stockade needs no helper program"
+_UNMASKED = "masked credentials are withheld"
+_DEFAULT = Key(_choice("deny", "allow"), "With allow, unlisted paths are writable.", ("allow",), TRUSTED)
+_DISABLE = Key(_choice("disable"), "For permission checks: rules a mode out.")
+
+_SANDBOX = {
+    "enabled": Key(_BOOL, "For agents. `stockade run` always confines.", _NO),
+    "failIfUnavailable": Key(_BOOL, "For agents. `stockade run` always fails rather than not confine.", _NO),
+    "enabledPlatforms": _inert(_list(_choice("macos", "linux", "wsl", "windows")), "`run` always confines"),
+    "autoAllowBashIfSandboxed": Key(_BOOL, "For permission checks: approve sandboxed commands.", _YES),
+    "allowUnsandboxedCommands": Key(_BOOL, "False in managed or flag settings locks repositories out.", _YES),
+    "excludedCommands": Key(_TEXTS, "For agents: commands to run outside. `run` confines them.", ALWAYS),
+    "allowManagedExcludedCommandsOnly": Key(_BOOL, "Only managed exclusions count.", who=MANAGED),
+    "ignoreViolations": Key(_map(_TEXTS), "Refusals not to report, by part of the command or *.", ALWAYS),
+    "allowNestedUserNamespaces": Key(_BOOL, "Commands may create user namespaces.", _YES, TRUSTED),
+    "allowEnv": Key(_TEXTS, "Variables to pass although they look like secrets.", ALWAYS, TRUSTED),
+    "allowDevices": Key(_TEXTS, "Device nodes under /dev that commands may open.", ALWAYS, TRUSTED),
+    "enableWeakerNestedSandbox": _inert(_BOOL, "Stockade needs no weaker mode in containers"),
+    "enableWeakerNetworkIsolation": _inert(_BOOL, _MACOS),
+    "allowAppleEvents": _inert(_BOOL, _MACOS),
+    "allowNewRepositories": _inert(_BOOL, _MACOS),
+    "allowPty": _inert(_BOOL, _MACOS),
+    "limits": _inert(_choice("all", "network"), _MACOS),
+    "ripgrep": _inert(_OBJECT, _HELPER),
+    "bwrapPath": _inert(_TEXT, _HELPER),
+    "socatPath": _inert(_TEXT, _HELPER),
+    "seccomp": _inert(_OBJECT, _HELPER),
+    "javaAgentJarPath": _inert(_TEXT, _HELPER),
+    "windows": _inert(_OBJECT, "it is for Windows"),
+    "git": _inert(_record(safeDirectories=_TEXTS), "Stockade adds nothing to git's configuration"),
+    "mandatoryDenySearchDepth": _inert({"type": "integer", "minimum": 1, "maximum": 10}, "there is no scan"),
+    "default": _DEFAULT,
+    "filesystem.allowWrite": Key(_PATHS, "More writable paths.", ALWAYS),
+    "filesystem.denyWrite": Key(_PATHS, "Paths that cannot be written."),
+    "filesystem.denyRead": Key(_PATHS, "Paths that cannot be read or written."),
+    "filesystem.allowRead": Key(_PATHS, "Paths to reopen inside a hidden one.", ALWAYS),
+    "filesystem.allow": Key(_list(_either(_TEXT, _record("path", path=_SOME))), "As allowWrite.", ALWAYS),
+    "filesystem.deny": Key(_ACCESS, 'As denyRead, or as denyWrite with "access": "write".'),
+    "filesystem.ask": Key(_ACCESS, "As deny, because nobody can be asked."),
+    "filesystem.allowManagedReadPathsOnly": Key(_BOOL, "Only managed allowRead counts.", who=MANAGED),
+    "filesystem.disabled": Key(_BOOL, "No file isolation at all.", _YES, TRUSTED),
+    "filesystem.allowGitConfig": Key(_BOOL, "Accept any change to .git/config.", _YES, TRUSTED),
+    "filesystem.default": _DEFAULT,
+    "network.allowedDomains": Key(_TEXTS, "Hosts to reach: name, *.name or address, with a :port.", ALWAYS),
+    "network.deniedDomains": Key(_TEXTS, "Hosts that no rule can allow."),
+    "network.deniedDomainReasons": Key(_map(_TEXT), "What to say when a deniedDomains entry refuses."),
+    "network.deniedResolvedAddresses": Key(_TEXTS, "Addresses and ranges that no name may lead to."),
+    "network.strictAllowlist": Key(_BOOL, "In a trusted scope, drops a repository's hosts."),
+    "network.allowManagedDomainsOnly": Key(_BOOL, "Only managed hosts are reachable.", who=MANAGED),
+    "network.allowUnixSockets": Key(_TEXTS, "The host's Unix sockets that commands may reach.", ALWAYS),
+    "network.allowAllUnixSockets": Key(_BOOL, "Commands may reach every Unix socket of the host.", _YES),
+    "network.allowLocalPorts": Key(_list(_PORT), "Reachable ports on the host's loopback.", ALWAYS),
+    "network.httpProxyPort": Key(_PORT, "Your own HTTP proxy, which then does the filtering.", ALWAYS),
+    "network.socksProxyPort": Key(_PORT, "Your own SOCKS proxy, which then does the filtering.", ALWAYS),
+    "network.allow": Key(_REQUESTS, "As allowedDomains. A partial rule closes its domain.", ALWAYS, TRUSTED),
+    "network.ask": Key(_REQUESTS, "Closes the whole domain, because nobody can be asked."),
+    "network.deny": Key(_REQUESTS, "As deniedDomains. A partial rule closes its whole domain."),
+    "network.allowRead": _URLS,
+    "network.allowWrite": _URLS,
+    "network.askRead": _URLS,
+    "network.askWrite": _URLS,
+    "network.denyRead": _URLS,
+    "network.denyWrite": _URLS,
+    "network.allowLocalBinding": _inert(_BOOL, "commands can always listen on their own localhost"),
+    "network.allowMachLookup": _inert(_TEXTS, _MACOS),
+    "network.covers": _inert(_choice("commands", "everything"), _MACOS),
+    "network.trustGitOverSsh": _inert(_TEXTS, _MACOS),
+    "network.tlsTerminate": _inert(_OBJECT, "the rules that need it fail closed"),
+    "network.requireHostMatch": _inert(_BOOL, "the host always has to match"),
+    "network.allowPlaintextHeaderSet": _inert(_ANYTHING, "no header is set"),
+    "network.ambiguousRequestTarget": _inert(_ANYTHING, "request rules close their whole host"),
+    "network.parentProxy": _refused(_OBJECT),
+    "network.mitmProxy": _refused(_OBJECT),
+    "network.refuseOpaqueTunnels": _refused(_BOOL),
+    "network.stripResponseHeaders": _refused(_ANYTHING),
+    "credentials.preset": Key(_choice("standard", "none"), "Hide the usual stores.", ("none",), TRUSTED),
+    "credentials.files": Key(_list(_record("path", "mode", path=_TEXT, **_MASK)), "Files to hide."),
+    "credentials.envVars": Key(_list(_record("name", "mode", name=_TEXT, **_MASK)), "Variables to withhold."),
+    "credentials.allowPlaintextInject": _inert(_BOOL, _UNMASKED),
+    "credentials.awsPairs": _inert(_list(_OBJECT), _UNMASKED),
+    "credentials.sigv4": _inert(_OBJECT, _UNMASKED),
+}  # fmt: skip
+
+_LOOSE_MODES = ("acceptEdits", "auto", "bypassPermissions")
+_PERMISSIONS = {
+    "allow": Key(_TEXTS, "Edit(path) is writable and WebFetch(domain:host) reachable.", ALWAYS),
+    "ask": Key(_TEXTS, "For permission checks: calls to ask about."),
+    "deny": Key(_TEXTS, "Read(path), Edit(path) and WebFetch(domain:host) bind commands too."),
+    "additionalDirectories": Key(_TEXTS, "More working directories.", ALWAYS),
+    "defaultMode": Key(
+        _choice("default", "manual", "plan", "dontAsk", *_LOOSE_MODES), "For permission checks.", _LOOSE_MODES
+    ),
+    "disableBypassPermissionsMode": _DISABLE,
+    "disableAutoMode": _DISABLE,
+    "blockReadsOutsideWorkingDirectories": Key(_BOOL, "Hide home folders and mounted volumes."),
+    "blockWritesOutsideWorkingDirectories": Key(_BOOL, "For permission checks on file tools."),
+    "denyInsteadOfPrompting": Key(_BOOL, "For permission checks: never ask."),
+    "webFetchAllowRulesSkipAsk": Key(_BOOL, "For permission checks.", _YES, MANAGED),
+    "blockReadsExemptPaths": _inert(_ANYTHING, "it is for programs that embed Claude Code"),
+    "workingDirectoriesAsGiven": _inert(_ANYTHING, "it is for programs that embed Claude Code"),
+    "workingDirectoriesExclude": _refused(_ANYTHING),
+}
+
+KEYS = {
+    **{"sandbox." + name: key for name, key in _SANDBOX.items()},
+    **{"permissions." + name: key for name, key in _PERMISSIONS.items()},
+    "allowManagedPermissionRulesOnly": Key(_BOOL, "Only managed permission rules count.", who=MANAGED),
+    "allowManagedHooksOnly": _inert(_BOOL, "Stockade runs no hooks"),
+    "disableAutoMode": _DISABLE,
+}
+SECTIONS = ("sandbox", "permissions", "sandbox.filesystem", "sandbox.network", "sandbox.credentials")

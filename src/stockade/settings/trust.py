@@ -1,0 +1,87 @@
+"""The record of what a user let a repository widen.
+
+A record holds the grants themselves, with each path's resolved target, so that neither an edit nor a
+swapped symlink inherits it. Each folder has a file of its own that is replaced by rename, so
+concurrent writers need no lock.
+"""
+
+from __future__ import annotations
+
+import os
+from _blake2 import blake2b  # `hashlib` would load OpenSSL.
+
+from stockade.policy.errors import SettingsError
+from stockade.settings.documents import read_document
+from stockade.settings.entries import Target, error
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from stockade.settings.entries import Entry, Settings
+    from stockade.settings.places import Places
+
+VERSION = 1
+
+
+def describe(grant: Entry) -> str:
+    return f"{grant} -> {grant.value.pattern}" if isinstance(grant.value, Target) else str(grant)
+
+
+def recorded(places: Places) -> set[str]:
+    """The grants trusted in this folder. A record that cannot be understood grants nothing."""
+    try:
+        record = read_document(_record_path(places))
+    except SettingsError:
+        return set()
+    grants = record.get("grants")
+    if record.get("version") != VERSION or record.get("folder") != places.cwd or not isinstance(grants, list):
+        return set()
+    return set(map(str, grants))
+
+
+def is_trusted(settings: Settings) -> bool:
+    """Removing a grant keeps the trust. Adding or changing one suspends all of it."""
+    return recorded(settings.places).issuperset(map(describe, settings.grants))
+
+
+def record(settings: Settings) -> None:
+    import json
+    import tempfile
+
+    places = settings.places
+    path = _record_path(places)
+    content = {
+        "version": VERSION,
+        "folder": places.cwd,
+        "grants": sorted(set(map(describe, settings.grants))),
+    }
+    try:
+        for folder in (places.state, os.path.dirname(path)):
+            os.makedirs(folder, mode=0o700, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=os.path.dirname(path)) as drafts:
+            with open(f"{drafts}/record", "w", encoding="utf-8") as draft:
+                json.dump(content, draft, indent=1)
+                draft.flush()
+                os.fsync(draft.fileno())
+            os.replace(draft.name, path)
+    except OSError as failure:
+        raise _unwritable(places, failure) from None
+
+
+def revoke(places: Places) -> bool:
+    """Forget this folder's record. Returns whether there was one."""
+    try:
+        os.unlink(_record_path(places))
+    except FileNotFoundError:
+        return False
+    except OSError as failure:
+        raise _unwritable(places, failure) from None
+    return True
+
+
+def _record_path(places: Places) -> str:
+    return f"{places.state}/trust/{blake2b(os.fsencode(places.cwd), digest_size=16).hexdigest()}.json"
+
+
+def _unwritable(places: Places, failure: OSError) -> SettingsError:
+    fix = "run this outside the sandbox, or point XDG_STATE_HOME at a writable folder"
+    return error(places.state, f"cannot be written ({failure.strerror}); {fix}")
