@@ -1,0 +1,105 @@
+"""`stockade config`: the policy in force, each rule with its file."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from stockade.cli import help
+from stockade.cli.options import parse
+from stockade.policy.model import Policy
+from stockade.policy.paths import PathRule
+from stockade.policy.verdict import BUILT_IN, Rule
+from stockade.settings import Settings, build_policy
+from stockade.settings.keys import KEYS
+
+_TITLES = {
+    "allow_write": "Writable",
+    "deny_write": "Write-protected",
+    "deny_read": "Hidden",
+    "allow_read": "Reopened for reading",
+    "allow_hosts": "Reachable hosts",
+    "deny_hosts": "Denied hosts",
+    "deny_addresses": "Denied addresses",
+    "unix_sockets": "Reachable Unix sockets",
+    "devices": "Devices",
+    "allow_env": "Variables passed on",
+    "withheld_env": "Variables withheld",
+    "other": "Other settings",
+}
+
+
+def main(args: list[str]) -> int:
+    arguments = parse("config", args)
+    if "--help" in arguments.values:
+        return help.main(["config"])
+    if "--schema" in arguments.values:
+        from stockade.settings.schema import schema_text
+
+        print(schema_text(), end="")
+        return 0
+    settings = arguments.load_settings()
+    described = _describe(settings, build_policy(settings))
+    if "--json" in arguments.values:
+        print(json.dumps(described, indent=2))
+    else:
+        _print(described)
+    return 0
+
+
+def _row(value: str, rule: Rule) -> dict[str, Any]:
+    origin = rule.origin
+    row: dict[str, Any] = {"value": value, "rule": rule.text}
+    if isinstance(rule, PathRule) and rule.exceptions:
+        row["except"] = list(map(str, rule.exceptions))
+    return {**row, "key": origin.key, "scope": origin.scope, "file": origin.file}
+
+
+def _rows(rules: Iterable[Rule]) -> list[dict[str, Any]]:
+    return [_row(str(rule.pattern) if isinstance(rule, PathRule) else rule.text, rule) for rule in rules]
+
+
+def _describe(settings: Settings, policy: Policy) -> dict[str, Any]:
+    files, network, environment = policy.files, policy.network, policy.environment
+    withheld = {name: verdict.rule for name, verdict in environment.withheld(os.environ).items()}
+    withheld.update(environment.deny)
+    return {
+        "cwd": policy.cwd,
+        "sources": [{"scope": source.scope, "file": source.name} for source in settings.sources],
+        "allow_write": _rows(files.allow_write.rules),
+        "deny_write": _rows(files.deny_write.rules),
+        "deny_read": _rows(files.deny_read.rules),
+        "allow_read": _rows(files.allow_read.rules),
+        "redacted": list(files.redacted),
+        "guard_git": files.guard_git,
+        "allow_hosts": _rows(network.allow),
+        "deny_hosts": _rows(network.deny),
+        "deny_addresses": _rows(network.deny_addresses),
+        "unix_sockets": _rows(network.unix_sockets.rules),
+        "devices": _rows(policy.devices),
+        "allow_env": _rows(environment.allow.values()),
+        "withheld_env": [_row(name, rule) for name, rule in withheld.items() if rule],
+        "other": [_row(e.text, Rule(e.text, e.origin)) for e in settings.entries if e.key in KEYS],
+        "notices": list(policy.notices),
+    }
+
+
+def _print(described: dict[str, Any]) -> None:
+    help.print_notices(described["notices"])
+    print(help.styled("Settings, highest scope first", help.BOLD))
+    help.print_rows([(source["scope"], source["file"]) for source in described["sources"]] or [("none", "")])
+    for name, title in _TITLES.items():
+        rows = [_columns(row, described["redacted"]) for row in described[name]]
+        if rows or name in ("allow_write", "allow_hosts"):
+            help.print_section(title, rows or [("none", "")])
+    if described["guard_git"]:
+        print("\nIn every repository, git's hooks and the config keys that run programs are protected too.")
+
+
+def _columns(row: dict[str, Any], redacted: list[str]) -> tuple[str, str]:
+    value = row["value"] + "".join(f" except {pattern}" for pattern in row.get("except", ()))
+    if row["scope"] != BUILT_IN:
+        return value, f"{row['key']} in {row['file']}"
+    return value, f"built-in: {row['key']}" + ", shown without its secrets" * (value in redacted)

@@ -1,0 +1,194 @@
+"""The one table of commands and options, which parsing, help and completion all read."""
+
+from __future__ import annotations
+
+import os
+
+from stockade.policy.errors import SettingsError
+from stockade.policy.text import printable
+from stockade.settings import build_policy, load_settings
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from stockade.policy.model import Policy
+    from stockade.settings import Settings
+
+
+class Option:
+    """`value` names what follows the option, and is empty for a flag."""
+
+    __slots__ = ("help", "name", "repeats", "value")
+
+    def __init__(self, name: str, value: str, help: str, *, repeats: bool = False) -> None:
+        self.name = name
+        self.value = value
+        self.help = help
+        self.repeats = repeats
+
+
+class Command:
+    """`choices` are the values of its first word. `words` is how many it takes, or None for any."""
+
+    def __init__(
+        self,
+        help: str,
+        usage: tuple[str, ...],
+        options: tuple[Option, ...] = (),
+        *,
+        examples: tuple[str, ...],
+        words: tuple[int, ...] | None = (0,),
+        choices: tuple[str, ...] = (),
+    ) -> None:
+        self.help = help
+        self.usage = usage
+        self.options = {option.name: option for option in (*options, _HELP)}
+        self.examples = examples
+        self.words = words
+        self.choices = choices
+
+
+_HELP = Option("--help", "", "show this help")
+_SETTINGS = Option(
+    "--settings", "FILE|JSON", "add settings, in the format of Claude Code or srt", repeats=True
+)
+_RULES = (
+    Option("--add-dir", "DIR", "add a writable working directory", repeats=True),
+    Option("--allow-write", "PATH", "allow writes; naming a protected path lifts it", repeats=True),
+    Option("--deny-write", "PATH", "refuse writes", repeats=True),
+    Option("--allow-read", "PATH", "reopen a hidden path", repeats=True),
+    Option("--deny-read", "PATH", "hide a path", repeats=True),
+    Option("--allow-domain", "HOST", "allow a name, *.name or address, with any :port", repeats=True),
+    Option("--allow-env", "NAME", "pass a variable that looks like a secret", repeats=True),
+    Option("--allow-device", "PATH", "allow a device under /dev, such as a GPU", repeats=True),
+)
+_POLICY = (_SETTINGS, *_RULES, Option("--trust", "", "honour what the repository widens, this once"))
+
+COMMANDS = {
+    "run": Command(
+        "Run a command in the sandbox",
+        ("[options] -- COMMAND...", "[options] -c STRING"),
+        (
+            Option("-c", "STRING", "run a line of shell"),
+            *_POLICY,
+            Option("--report", "FILE", "write each refusal to FILE as a line of JSON"),
+        ),
+        words=None,
+        examples=(
+            "run -- make test",
+            "run --allow-domain example.com -- curl https://example.com",
+            "run --deny-read '**/.env' -c 'npm test | tail'",
+        ),
+    ),
+    "explain": Command(
+        "Say whether an action is allowed, and by which rule",
+        ("[options] read|write PATH", "[options] connect HOST[:PORT]|URL|SOCKET"),
+        _POLICY,
+        words=(2,),
+        choices=("read", "write", "connect"),
+        examples=("explain write .git/hooks/pre-commit", "explain connect example.com:443"),
+    ),
+    "config": Command(
+        "Show the policy in force, each rule with its file",
+        ("[options]",),
+        (
+            Option("--json", "", "print JSON"),
+            Option("--schema", "", "print the JSON Schema instead"),
+            *_POLICY,
+        ),
+        examples=("config", "config --json --settings ci.json"),
+    ),
+    "trust": Command(
+        "Review and accept what this repository's settings widen",
+        ("[options]",),
+        (
+            Option("--yes", "", "accept without asking"),
+            Option("--show", "", "only show the grants; exit 1 if they are not trusted"),
+            Option("--revoke", "", "withdraw the trust in this folder"),
+            _SETTINGS,
+        ),
+        examples=("trust", "trust --revoke"),
+    ),
+    "completion": Command(
+        "Print a shell's completion script",
+        ("bash|zsh|fish",),
+        words=(1,),
+        choices=("bash", "zsh", "fish"),
+        examples=("completion fish > ~/.config/fish/completions/stockade.fish",),
+    ),
+    "help": Command("Show help for a command", ("[COMMAND]",), words=(0, 1), examples=("help run",)),
+}
+
+
+class Arguments:
+    """`values` holds the options that were given, by name; a flag has an empty list."""
+
+    def __init__(self) -> None:
+        self.values: dict[str, list[str]] = {}
+        self.words: list[str] = []
+
+    def load_settings(self) -> Settings:
+        try:
+            cwd = os.getcwd()
+        except OSError:
+            raise SettingsError("the working directory is gone; change to one that exists") from None
+        return load_settings(
+            cwd=cwd,
+            environ=os.environ,
+            settings=self.values.get("--settings", ()),
+            options={rule.name: self.values[rule.name] for rule in _RULES if rule.name in self.values},
+            trust="--trust" in self.values,
+        )
+
+    def load_policy(self) -> Policy:
+        return build_policy(self.load_settings())
+
+
+def parse(command: str, args: list[str]) -> Arguments:
+    """Raises SettingsError for a misuse. With `--help`, nothing else is checked."""
+    spec, parsed = COMMANDS[command], Arguments()
+    remaining = iter(args)
+    for word in remaining:
+        if word == "--":
+            parsed.words += remaining
+        elif word == "-" or not word.startswith("-"):
+            parsed.words.append(word)
+            if spec.words is None:  # The rest belongs to the command that is run.
+                parsed.words += remaining
+        elif word in ("--help", "-h"):
+            parsed.values["--help"] = []
+            return parsed
+        else:
+            name, equals, value = word.partition("=")
+            option = spec.options.get(name)
+            if option is None:
+                raise unknown("option", name, spec.options, command)
+            if name in parsed.values and option.value and not option.repeats:
+                raise misuse(command, f"{name} can be given only once")
+            values = parsed.values.setdefault(name, [])
+            if option.value:
+                if not equals:
+                    value = next(remaining, "--")
+                    if value == "--" or value in spec.options:
+                        raise misuse(command, f"{name} needs a value, as in {name} {option.value}")
+                values.append(value)
+            elif equals:
+                raise misuse(command, f"{name} takes no value")
+    if spec.choices and parsed.words and parsed.words[0] not in spec.choices:
+        raise unknown("word", parsed.words[0], spec.choices, command)
+    if spec.words is not None and len(parsed.words) not in spec.words:
+        raise misuse(command, "usage: " + " or ".join(f"stockade {command} {form}" for form in spec.usage))
+    return parsed
+
+
+def misuse(command: str, problem: str) -> SettingsError:
+    page = f"stockade help {command}".rstrip()
+    return SettingsError(printable(f"{problem} (see `{page}`)"))
+
+
+def unknown(what: str, word: str, known: Iterable[str], command: str = "") -> SettingsError:
+    import difflib
+
+    close = difflib.get_close_matches(word, list(known), n=1)
+    return misuse(command, f"unknown {what} {word}" + (f"; did you mean {close[0]}?" if close else ""))
