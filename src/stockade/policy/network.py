@@ -6,7 +6,7 @@ A name is judged twice: by `connect` before any look-up, then by `resolved` for 
 from __future__ import annotations
 
 from stockade.policy import addresses
-from stockade.policy.hosts import ANY, LOCALHOST, Host, HostRule, HostSet, patterns_for
+from stockade.policy.hosts import ANY, LOCALHOST, LOCALHOST_ADDRESSES, Host, HostRule, HostSet, patterns_for
 from stockade.policy.paths import PathSet
 from stockade.policy.text import option, printable
 from stockade.policy.verdict import Origin, Verdict
@@ -73,7 +73,9 @@ class NetworkPolicy:
                 verdict = self.reach(host, listed)
                 if verdict.allowed:
                     return verdict
-        return Verdict.deny(kind or "not on the allowlist", None, _grant(host, port))
+        # A client may try both of localhost's addresses; one grant should do for both.
+        wanted = Host(LOCALHOST) if host.text in LOCALHOST_ADDRESSES else host
+        return Verdict.deny(kind or "not on the allowlist", None, _grant(wanted, port))
 
     def resolved(self, name: Host, address: Host, port: int, *, own: bool = False) -> Verdict:
         """Whether an allowed name may lead to `address`. `own` says that this machine has that address."""

@@ -1,0 +1,46 @@
+"""A command's own socket, lent by the broker. Its flags and options are the command's, and never change."""
+
+from __future__ import annotations
+
+import os
+import socket
+import stat
+
+from stockade.policy import addresses
+from stockade.policy.verdict import Verdict
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from stockade.gateway.caller import Caller
+
+
+def borrow(fd: int) -> socket.socket:
+    # Told that a descriptor is non-blocking, Python leaves O_NONBLOCK alone whatever the default timeout.
+    # Calls then block or not as the command chose. The type is used for nothing else.
+    return socket.socket(-1, socket.SOCK_STREAM | socket.SOCK_NONBLOCK, 0, fd)
+
+
+def loopback_for(sock: socket.socket) -> str:
+    """The loopback address that a TCP socket can reach, given its family and what it is bound to."""
+    if sock.family == socket.AF_INET:
+        return "127.0.0.1"
+    bound = addresses.parse(sock.getsockname()[0]) or ""
+    only_ipv6 = sock.getsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY) or (":" in bound and bound != "::")
+    return "::1" if only_ipv6 else "::ffff:127.0.0.1"
+
+
+def connect_unix(sock: socket.socket, path: str, caller: Caller) -> None:
+    """Connect to the very socket that was judged, whatever happens to its path meanwhile."""
+    verdict = caller.policy.unix_socket(path)
+    if not verdict.allowed:
+        raise caller.refuse(path, verdict)
+    pinned = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+    try:
+        link = f"/proc/self/fd/{pinned}"
+        if os.readlink(link) != path or stat.S_ISLNK(os.fstat(pinned).st_mode):
+            raise caller.refuse(path, Verdict.deny("the path now leads through a symbolic link"))
+        failure = sock.connect_ex(link)
+    finally:
+        os.close(pinned)
+    if failure:
+        raise OSError(failure, os.strerror(failure))

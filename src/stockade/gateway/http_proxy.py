@@ -1,0 +1,81 @@
+"""The HTTP proxy: CONNECT, and requests with an absolute URL, each judged by itself."""
+
+from __future__ import annotations
+
+import errno
+
+from stockade.gateway import tunnel
+from stockade.gateway.caller import Refused
+from stockade.gateway.http_exchange import Exchange, NoResponse, hold_to_host
+from stockade.gateway.http_messages import Failure, Request, error_response, split_authority
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from stockade.gateway.caller import Caller, Destination
+    from stockade.gateway.stream import Stream
+
+
+def serve(client: Stream, caller: Caller) -> None:
+    try:
+        request = _forward_all(client, caller)
+        if request is None:
+            return
+        host, port = split_authority(request.target)
+        if port is None:
+            raise Failure(400, "CONNECT needs a host and a port")
+        destination = caller.destination(host, port)
+        upstream = _open(destination, caller)
+    except (Refused, Failure) as error:
+        client.dismiss(error_response(error))
+        return
+    with upstream:
+        client.send(b"HTTP/1.1 200 Connection established\r\n\r\n")
+        tunnel.carry(client, upstream, destination, caller)
+
+
+def _forward_all(client: Stream, caller: Caller) -> Request | None:
+    """Forward requests until the connection ends, or one is a CONNECT, which is returned."""
+    upstream: Stream | None = None
+    reached = ""
+    try:
+        while (request := Request.read(client)) and request.method != b"CONNECT":
+            destination = _prepare(request, caller)
+            reused = upstream is not None and reached == str(destination) and upstream.quiet()
+            if upstream is None or not reused:
+                if upstream is not None:
+                    upstream.close()
+                upstream, reached = _open(destination, caller), str(destination)
+            try:
+                if not Exchange(request, client, upstream, caller.workers).run():
+                    return None
+            except NoResponse:
+                if reused:  # The server closed it as idle. Clients try again when they see the same.
+                    return None
+                raise
+        return request
+    finally:
+        if upstream is not None:
+            upstream.close()
+
+
+def _prepare(request: Request, caller: Caller) -> Destination:
+    """Turn a request to a proxy into a request to a server."""
+    authority = request.take_authority()
+    if authority is None or request.version not in (b"1.0", b"1.1"):
+        raise Failure(400, "this is a proxy; send an HTTP/1 request with an absolute URL, or CONNECT")
+    host, port = split_authority(authority)
+    destination = caller.destination(host, port or 80)
+    caller.judge(destination)
+    hold_to_host(request, authority, destination, caller)
+    request.remove(b"proxy-authorization", b"proxy-connection")
+    return destination
+
+
+def _open(destination: Destination, caller: Caller) -> Stream:
+    try:
+        return caller.open(destination)
+    except Refused:
+        raise
+    except OSError as error:
+        status = 504 if error.errno == errno.ETIMEDOUT else 502
+        raise Failure(status, f"{destination} is allowed but cannot be reached: {error.strerror}") from None

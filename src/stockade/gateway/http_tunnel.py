@@ -1,0 +1,50 @@
+"""Plain HTTP inside a tunnel to a name: every request must be for that name."""
+
+from __future__ import annotations
+
+import h11
+
+from stockade.gateway.caller import Refused
+from stockade.gateway.http_exchange import Exchange, NoResponse, hold_to_host
+from stockade.gateway.http_messages import Failure, Request, error_response
+from stockade.gateway.stream import first_to_speak
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from stockade.gateway.caller import Caller, Destination
+    from stockade.gateway.stream import Stream
+
+
+def serve(client: Stream, upstream: Stream, destination: Destination, caller: Caller) -> None:
+    try:
+        while request := _next_request(client, destination, caller):
+            if not Exchange(request, client, upstream, caller.workers).run():
+                return
+            if first_to_speak(client, upstream) is upstream:
+                return  # The server has closed an idle connection.
+    except NoResponse:
+        pass  # Closing is what the client would have seen without us, and what makes it try again.
+    except (Refused, Failure) as error:
+        client.dismiss(error_response(error))
+
+
+def serve_requests_only(client: Stream, upstream: Stream, destination: Destination, caller: Caller) -> None:
+    """For a server that spoke first. Its bytes already flow unread, so no upgrade could be confirmed."""
+    try:
+        while request := _next_request(client, destination, caller):
+            request.decline_upgrade()
+            request.send(upstream)
+    except (Failure, h11.RemoteProtocolError):
+        raise ConnectionAbortedError("a malformed request") from None
+    upstream.end()
+
+
+def _next_request(client: Stream, destination: Destination, caller: Caller) -> Request | None:
+    request = Request.read(client)
+    if request is not None:
+        if request.version not in (b"1.0", b"1.1"):
+            raise caller.refuse_unchecked(destination, f"HTTP/{request.version.decode()} without TLS")
+        if request.method == b"CONNECT":
+            raise caller.refuse_unchecked(destination, "a tunnel through another proxy")
+        hold_to_host(request, request.take_authority(), destination, caller)
+    return request

@@ -1,0 +1,73 @@
+"""Facts about the host's own network, found without sending anything."""
+
+from __future__ import annotations
+
+import errno
+import socket
+import sys
+
+from stockade.policy import addresses
+
+_LISTEN = "0A"  # TCP_LISTEN in include/net/tcp_states.h.
+
+
+def family(address: str) -> int:
+    return socket.AF_INET6 if ":" in address else socket.AF_INET
+
+
+def has_address(address: str) -> bool:
+    """Whether one of this machine's interfaces has the address. Asked afresh, since interfaces change."""
+    try:
+        with socket.socket(family(address), socket.SOCK_DGRAM) as probe:
+            probe.bind((address, 0))
+    except OSError as error:
+        return error.errno not in (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT)  # Not knowing counts as yes.
+    return not _binds_anything(address) or _is_own_source(address)
+
+
+def _binds_anything(address: str) -> bool:
+    try:
+        with open(f"/proc/sys/net/ipv{6 if ':' in address else 4}/ip_nonlocal_bind") as setting:
+            return setting.read().strip() != "0"
+    except OSError:
+        return False
+
+
+def _is_own_source(address: str) -> bool:
+    """Whether the route to an address starts at that address. Connecting a UDP socket sends nothing."""
+    with socket.socket(family(address), socket.SOCK_DGRAM) as probe:
+        return probe.connect_ex((address, 9)) == 0 and addresses.parse(probe.getsockname()[0]) == address
+
+
+def listens_on_loopback(port: int) -> bool:
+    """Whether a server on the host would take a loopback connection to this TCP port."""
+    return any(
+        listening == port and (address in ("0.0.0.0", "::") or addresses.is_loopback(address))
+        for table in ("tcp", "tcp6")
+        for address, listening in _listeners(table)
+    )
+
+
+def _listeners(table: str) -> list[tuple[str, int]]:
+    found = []
+    try:
+        with open(f"/proc/net/{table}") as rows:
+            next(rows, None)
+            for row in rows:
+                _, local, _, state = row.split()[:4]
+                if state != _LISTEN:
+                    break  # Listeners come first, and the rest may be long.
+                words, _, port = local.partition(":")
+                found.append((_address(words), int(port, 16)))
+    except OSError:
+        pass
+    return found
+
+
+def _address(words: str) -> str:
+    """The kernel prints an address as 32-bit words in the machine's byte order."""
+    packed = b"".join(
+        int(words[at : at + 8], 16).to_bytes(4, sys.byteorder) for at in range(0, len(words), 8)
+    )
+    text = socket.inet_ntop(socket.AF_INET if len(packed) == 4 else socket.AF_INET6, packed)
+    return addresses.parse(text) or text

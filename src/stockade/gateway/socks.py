@@ -1,0 +1,77 @@
+"""SOCKS5 (RFC 1928), for CONNECT only."""
+
+from __future__ import annotations
+
+import errno
+import socket
+
+from stockade.gateway import tunnel
+from stockade.gateway.stream import head_deadline
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from stockade.gateway.caller import Caller
+    from stockade.gateway.stream import Stream
+
+VERSION = 5
+_NO_LOGIN, _PASSWORD, _NO_METHOD = 0, 2, 0xFF
+_CONNECT = 1
+_DOMAIN = 3
+_ADDRESS_TYPES = {1: (socket.AF_INET, 4), 4: (socket.AF_INET6, 16)}
+_SUCCEEDED, _FAILED, _BAD_COMMAND, _BAD_ADDRESS_TYPE = 0, 1, 7, 8
+_REPLIES: dict[int | None, int] = {
+    errno.EACCES: 2,
+    errno.ENETUNREACH: 3,
+    errno.EHOSTUNREACH: 4,
+    errno.ECONNREFUSED: 5,
+    errno.ETIMEDOUT: 6,
+}
+
+
+def serve(client: Stream, caller: Caller) -> None:
+    deadline = head_deadline()
+    if not _greet(client, deadline):
+        return client.dismiss(bytes([VERSION, _NO_METHOD]))
+    version, command, _, kind = client.read(4, deadline)
+    if version != VERSION or command != _CONNECT:
+        return client.dismiss(_reply(_BAD_COMMAND))
+    if kind == _DOMAIN:
+        host = _counted(client, deadline).decode(errors="replace")
+    elif kind in _ADDRESS_TYPES:
+        family, size = _ADDRESS_TYPES[kind]
+        host = socket.inet_ntop(family, client.read(size, deadline))
+    else:
+        return client.dismiss(_reply(_BAD_ADDRESS_TYPE))
+    port = int.from_bytes(client.read(2, deadline))
+    try:
+        destination = caller.destination(host, port)
+        upstream = caller.open(destination)
+    except OSError as error:
+        return client.dismiss(_reply(_REPLIES.get(error.errno, _FAILED)))
+    with upstream:
+        client.send(_reply(_SUCCEEDED))
+        return tunnel.carry(client, upstream, destination, caller)
+
+
+def _greet(client: Stream, deadline: float) -> bool:
+    client.read(1, deadline)
+    methods = _counted(client, deadline)
+    if _NO_LOGIN in methods:
+        client.send(bytes([VERSION, _NO_LOGIN]))
+    elif _PASSWORD in methods:  # RFC 1929. Any login will do.
+        client.send(bytes([VERSION, _PASSWORD]))
+        client.read(1, deadline)
+        _counted(client, deadline)
+        _counted(client, deadline)
+        client.send(b"\x01\x00")
+    else:
+        return False
+    return True
+
+
+def _counted(client: Stream, deadline: float) -> bytes:
+    return client.read(client.read(1, deadline)[0], deadline)
+
+
+def _reply(code: int) -> bytes:
+    return bytes([VERSION, code, 0, 1]) + bytes(6)

@@ -1,0 +1,133 @@
+"""One end of a connection: a blocking socket, and the bytes read from it but not yet used."""
+
+from __future__ import annotations
+
+import select
+import socket
+import time
+from _struct import pack
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from stockade.gateway.workers import Workers
+
+CHUNK = 65_536
+MAX_HEAD = 65_536  # The most that is held for a verdict: an HTTP head or a TLS ClientHello.
+HEAD_SECONDS = 10.0  # How long a client may take over one of those, or over its SOCKS request.
+_LINGER_SECONDS = 2.0
+
+
+def head_deadline() -> float:
+    return time.monotonic() + HEAD_SECONDS
+
+
+def ready(events: dict[int, int], deadline: float | None = None) -> list[int]:
+    """The descriptors that have one of their poll events, or an error. Empty once `deadline` passes."""
+    poller = select.poll()
+    for fd, mask in events.items():
+        poller.register(fd, mask)
+    milliseconds = None if deadline is None else max(0.0, deadline - time.monotonic()) * 1000
+    return [fd for fd, _ in poller.poll(milliseconds)]
+
+
+def first_to_speak(one: Stream, other: Stream) -> Stream:
+    """Wait until a stream has bytes or has ended. `one` wins a tie."""
+    if one.buffer or other.buffer:
+        return one if one.buffer else other
+    return one if one.fd in ready({one.fd: select.POLLIN, other.fd: select.POLLIN}) else other
+
+
+class Stream:
+    """`before_read`, if set, is called before each read that may block."""
+
+    __slots__ = ("_workers", "before_read", "buffer", "fd", "socket")
+
+    def __init__(self, sock: socket.socket, workers: Workers) -> None:
+        workers.adopt(sock)
+        self._workers = workers
+        self.socket = sock
+        self.fd = sock.fileno()
+        self.buffer = b""
+        self.before_read: Callable[[], None] | None = None
+        if sock.gettimeout() is not None:  # The host program may have set a default.
+            sock.setblocking(True)
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def __enter__(self) -> Stream:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._workers.release(self.socket)
+
+    def receive(self, deadline: float | None = None, most: int = CHUNK) -> bytes:
+        """Bytes from the socket, past the buffer; empty at the end. Raises TimeoutError."""
+        if deadline is not None:
+            if time.monotonic() >= deadline or not ready({self.fd: select.POLLIN}, deadline):
+                raise TimeoutError
+        elif self.before_read:
+            self.before_read()
+        return self.socket.recv(most)
+
+    def take(self, deadline: float | None = None, most: int = CHUNK) -> bytes:
+        """The next bytes, from the buffer if it has any."""
+        if not self.buffer:
+            return self.receive(deadline, most)
+        data, self.buffer = self.buffer[:most], self.buffer[most:]
+        return data
+
+    def fill(self, deadline: float | None = None) -> bool:
+        """Add to the buffer. False at the end of the stream."""
+        data = self.receive(deadline)
+        self.buffer += data
+        return bool(data)
+
+    def peek(self, count: int, deadline: float) -> bytes:
+        """Exactly the next `count` bytes, which stay in the buffer."""
+        while len(self.buffer) < count:
+            if not self.fill(deadline):
+                raise ConnectionAbortedError("the stream ended early")
+        return self.buffer[:count]
+
+    def read(self, count: int, deadline: float) -> bytes:
+        data = self.peek(count, deadline)
+        self.buffer = self.buffer[count:]
+        return data
+
+    def quiet(self) -> bool:
+        """Whether the peer has sent nothing more, not even the end of the stream."""
+        return not self.buffer and not ready({self.fd: select.POLLIN}, 0)
+
+    def send(self, data: bytes) -> None:
+        self.socket.sendall(data)
+
+    def end(self) -> None:
+        """Tell the peer that no more will come. It may still send."""
+        self._shut(socket.SHUT_WR)
+
+    def stop_reading(self) -> None:
+        """Wake a thread that is waiting to read."""
+        self._shut(socket.SHUT_RD)
+
+    def abort(self) -> None:
+        """Wake any reader, and have `close` reset the connection, so that a failure never looks complete."""
+        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, pack("ii", 1, 0))
+        self.stop_reading()
+
+    def dismiss(self, answer: bytes) -> None:
+        """Send a last answer, then read on for a moment: closing on unread bytes would reset it away."""
+        self.send(answer)
+        self.end()
+        deadline = time.monotonic() + _LINGER_SECONDS
+        while self.receive(deadline):
+            pass
+
+    def _shut(self, how: int) -> None:
+        try:
+            self.socket.shutdown(how)
+        except OSError:
+            pass  # The peer has already gone.

@@ -1,0 +1,86 @@
+"""Looking up an allowed name, and connecting to the addresses that passed the guard."""
+
+from __future__ import annotations
+
+import errno
+import os
+import select
+import socket
+import time
+from itertools import zip_longest
+
+from stockade.gateway.machine import family
+from stockade.gateway.stream import Stream, ready
+from stockade.policy.hosts import LOCALHOST_ADDRESSES, Host
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from stockade.gateway.workers import Workers
+
+CONNECT_SECONDS = 30.0
+_HEAD_START = 0.25  # How long one address is tried alone: RFC 8305, section 5.
+
+
+def look_up(name: str) -> list[str]:
+    try:
+        # As bytes, or Python would put the name through an IDNA of its own.
+        found = socket.getaddrinfo(name.encode(), None, type=socket.SOCK_STREAM)
+    except socket.gaierror as error:
+        raise OSError(errno.EHOSTUNREACH, error.strerror) from None
+    return [str(entry[4][0]) for entry in found]
+
+
+def resolve(name: Host) -> list[Host]:
+    found = LOCALHOST_ADDRESSES if name.is_local else look_up(name.text)
+    return [Host(address.partition("%")[0]) for address in dict.fromkeys(found)]
+
+
+def connect(addresses: list[str], port: int, workers: Workers) -> Stream:
+    """The first address to answer. Each starts once the last has failed or had its head start."""
+    waiting = _alternating(addresses)
+    trying: dict[int, Stream] = {}
+    failures = []
+    deadline = time.monotonic() + CONNECT_SECONDS
+    try:
+        while waiting or trying:
+            if waiting:
+                try:
+                    stream = _begin(waiting.pop(0), port, workers)
+                except OSError as error:
+                    failures.append(error.errno or errno.ECONNABORTED)
+                    continue
+                trying[stream.fd] = stream
+            until = min(deadline, time.monotonic() + _HEAD_START) if waiting else deadline
+            for fd in ready(dict.fromkeys(trying, select.POLLOUT), until):
+                failure = trying[fd].socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+                if not failure:
+                    trying[fd].socket.setblocking(True)
+                    return trying.pop(fd)
+                failures.append(failure)
+                trying.pop(fd).close()
+            if time.monotonic() >= deadline:
+                failures.append(errno.ETIMEDOUT)
+                break
+    finally:
+        for stream in trying.values():
+            stream.close()
+    # A host's own answer says more than a missing route to its other address.
+    failure = errno.ECONNREFUSED if errno.ECONNREFUSED in failures else failures[-1]
+    raise OSError(failure, os.strerror(failure))
+
+
+def _alternating(addresses: list[str]) -> list[str]:
+    """The resolver's order, with the two families taking turns."""
+    first = [address for address in addresses if family(address) == family(addresses[0])]
+    other = [address for address in addresses if address not in first]
+    return [address for pair in zip_longest(first, other) for address in pair if address]
+
+
+def _begin(address: str, port: int, workers: Workers) -> Stream:
+    stream = Stream(socket.socket(family(address), socket.SOCK_STREAM), workers)
+    stream.socket.setblocking(False)
+    failure = stream.socket.connect_ex((address.encode(), port))
+    if failure not in (0, errno.EINPROGRESS):
+        stream.close()
+        raise OSError(failure, os.strerror(failure))
+    return stream

@@ -1,0 +1,126 @@
+"""The gateway's threads and sockets, kept together so that closing it ends them all."""
+
+from __future__ import annotations
+
+import resource
+import signal
+import socket
+import threading
+from _queue import Empty, SimpleQueue
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+_IDLE_SECONDS = 5.0
+
+
+class Task:
+    """A function that runs on another thread."""
+
+    __slots__ = ("_running", "done", "run")
+
+    def __init__(self, run: Callable[[], object]) -> None:
+        self.run = run
+        self.done = False
+        self._running = threading.Lock()
+        self._running.acquire()
+
+    def finish(self) -> None:
+        self.done = True
+        self._running.release()
+
+    def wait(self, seconds: float = -1) -> bool:
+        return self.done or self._running.acquire(timeout=seconds)
+
+
+class Workers:
+    """Every task gets a thread at once, so that none can stall another. Idle threads are reused."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._idle: list[SimpleQueue[Task | None]] = []
+        self._sockets: set[socket.socket] = set()
+        self._closed = False
+
+    def spawn(self, run: Callable[[], object]) -> Task:
+        """Raises OSError when the system has no thread to give."""
+        task = Task(run)
+        with self._lock:
+            inbox = self._idle.pop() if self._idle else None
+        if inbox is not None:
+            inbox.put(task)
+            return task
+        inbox = SimpleQueue()
+        inbox.put(task)
+        try:
+            threading.Thread(target=self._work, args=(inbox,), name="stockade-gateway", daemon=True).start()
+        except RuntimeError as error:
+            raise OSError(str(error)) from None
+        return task
+
+    def attempt(self, run: Callable[[], object]) -> None:
+        """Run a function whose failure ends only its own connection, and is never printed."""
+        try:
+            run()
+        except OSError:
+            pass
+        except Exception as error:
+            self.crashed(error)
+
+    def crashed(self, error: Exception) -> None:
+        """Where a bug's exception ends, since stderr belongs to the command. Tests listen here."""
+
+    def _work(self, inbox: SimpleQueue[Task | None]) -> None:
+        # Signals belong to the host program's threads; and splice has no MSG_NOSIGNAL.
+        signal.pthread_sigmask(signal.SIG_BLOCK, range(1, signal.SIGSYS + 1))
+        while (task := self._next(inbox)) is not None:
+            self.attempt(task.run)
+            task.finish()
+            with self._lock:
+                if self._closed:
+                    return
+                self._idle.append(inbox)
+
+    def _next(self, inbox: SimpleQueue[Task | None]) -> Task | None:
+        try:
+            return inbox.get(timeout=_IDLE_SECONDS)
+        except Empty:
+            with self._lock:
+                if inbox in self._idle:
+                    self._idle.remove(inbox)
+                    return None
+            return inbox.get()  # Claimed just as the wait ended.
+
+    def adopt(self, sock: socket.socket) -> None:
+        """Have `close` shut this socket down. Whoever adopts it must `release` it."""
+        _make_room(sock.fileno())
+        with self._lock:
+            if not self._closed:
+                self._sockets.add(sock)
+                return
+        sock.close()
+        raise ConnectionAbortedError("the gateway has closed")
+
+    def release(self, sock: socket.socket) -> None:
+        with self._lock:  # Or `close` could shut down whatever gets this descriptor's number next.
+            self._sockets.discard(sock)
+        sock.close()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            while self._idle:
+                self._idle.pop().put(None)
+            for sock in self._sockets:
+                try:
+                    sock.shutdown(socket.SHUT_RDWR)
+                except OSError:
+                    pass
+
+
+def _make_room(fd: int) -> None:
+    """Raise the soft limit on open files, but only in a process that is about to need it."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if fd > soft // 2 and soft < hard:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(soft * 2, hard), hard))
