@@ -1,0 +1,50 @@
+import ipaddress
+import socket
+
+from dnslib import RCODE, DNSLabel
+
+from stockade.gateway import stand_ins
+
+
+def test_an_allowed_name_has_a_stable_stand_in(rig, names):
+    one, two = rig.stand_in("one.test"), rig.stand_in("two.test")
+    assert ipaddress.ip_address(one) in ipaddress.ip_network("198.18.0.0/15")
+    assert len({one, two, "198.18.0.1"}) == 3
+    assert rig.stand_in("ONE.test.") == one
+    other = rig.query("one.test", "AAAA")
+    assert (other.header.rcode, other.rr) == (RCODE.NOERROR, [])
+    assert names.asked == rig.reports == []
+
+
+def test_an_unlisted_name_is_reported_and_never_resolved(rig, names):
+    assert rig.query("unlisted.test").header.rcode == RCODE.NXDOMAIN
+    assert rig.query("1.0.0.10.in-addr.arpa", "PTR").header.rcode == RCODE.NXDOMAIN
+    assert rig.query(DNSLabel([b"one.test"])).header.rcode == RCODE.NXDOMAIN
+    [(source, denial)] = rig.reports
+    assert (source, denial.target, denial.fix) == (
+        "127.0.0.1",
+        "unlisted.test",
+        "--allow-domain unlisted.test",
+    )
+    assert names.asked == []
+
+
+def test_localhost_is_the_loopback_even_when_unlisted(start):
+    rig = start()
+    assert rig.stand_in("app.localhost") == "127.0.0.1"
+    assert str(rig.query("localhost", "AAAA").a.rdata) == "::1"
+
+
+def test_a_full_table_keeps_its_entries(rig, monkeypatch):
+    monkeypatch.setattr(stand_ins, "CAPACITY", 1)
+    first = rig.stand_in("one.test")
+    assert rig.query("two.test").header.rcode == RCODE.SERVFAIL
+    assert rig.stand_in("one.test") == first
+
+
+def test_bad_packets_are_ignored(rig):
+    sock = rig.socket(socket.AF_INET, socket.SOCK_DGRAM)
+    head = b"\0\1\1\0\0\1" + bytes(6)
+    for packet in (b"", b"\xff" * 40, head, head + b"\xc0\x0c\0\1\0\1", head + b"\1a\xc0\x0c\0\1\0\1"):
+        sock.sendto(packet, ("127.0.0.1", rig.dns_port))
+    assert rig.stand_in("one.test").startswith("198.18.")
