@@ -1,0 +1,49 @@
+"""The `stockade` command. Each subcommand is a module with a `main(args)`."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from stockade import __version__, imports
+from stockade.policy.errors import StockadeError
+
+CANNOT_CONFINE = 125
+
+
+def say(line: str) -> None:
+    try:
+        os.write(2, os.fsencode(f"stockade: {line}\n"))
+    except OSError:
+        pass  # Standard error is closed, or nobody reads it any more.
+
+
+def main() -> None:
+    imports.restrict(sys.path.copy())
+    name, *args = sys.argv[1:] or ["help"]
+    try:
+        status = _dispatch(name, args)
+        if sys.stdout:
+            sys.stdout.flush()
+    except StockadeError as error:
+        say(str(error))
+        status = CANNOT_CONFINE if name == "run" else 2
+    except BrokenPipeError:
+        status = 141
+    except KeyboardInterrupt:
+        status = 130
+    os._exit(status)  # Finalising the interpreter would take a tenth of the start-up time.
+
+
+def _dispatch(name: str, args: list[str]) -> int:
+    from stockade.cli.options import COMMANDS, unknown
+
+    if name in ("--version", "-V"):
+        print(f"stockade {__version__}")
+        return 0
+    if name in ("--help", "-h"):
+        name, args = "help", []
+    if name not in COMMANDS:
+        raise unknown("command", name, COMMANDS)
+    status: int = __import__(f"stockade.cli.{name}", fromlist=["main"]).main(args)
+    return status

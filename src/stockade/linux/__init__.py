@@ -1,0 +1,1 @@
+"""Confinement on Linux: namespaces (the walls), then Landlock, seccomp and a broker (the guard)."""

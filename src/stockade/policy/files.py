@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from stockade.policy.paths import PathRule, PathSet, names
 from stockade.policy.text import option
-from stockade.policy.verdict import BUILT_IN, TRUSTED_SCOPES, Verdict
+from stockade.policy.verdict import BUILT_IN, TRUSTED_SCOPES, Rule, Verdict
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ class FilePolicy:
         return None
 
 
-def protected(path: str, reason: str, rule: PathRule) -> Verdict:
+def protected(path: str, reason: str, rule: Rule) -> Verdict:
     return Verdict.deny(reason, rule, option("--allow-write", path))
 
 

@@ -118,6 +118,10 @@ class _Node:
         self.rules: list[PathRule] = []
         self.cancelled: list[PathRule] = []
 
+    def children(self) -> list[_Node]:
+        deep = [self.deep] if self.deep else []
+        return [*self.literal.values(), *(node for _, node in self.globs.values()), *deep]
+
     def child(self, name: str) -> _Node:
         node = self.literal.get(name)
         if node is None:
@@ -160,13 +164,16 @@ class Position:
         """Whether some further rule could match beneath this path."""
         return any(node.literal or node.globs for node in self._exact + self._folded)
 
-    @property
-    def anchored(self) -> bool:
-        """Whether a rule spells out this path on its way to something beneath it."""
-        return any(
-            not node.loops and (node.literal or node.globs or node.deep)
-            for node in self._exact + self._folded
-        )
+    def leads_to(self) -> PathRule | None:
+        """A rule that spells out this path on its way to something beneath it."""
+        for node in self._exact + self._folded:
+            if not node.loops:
+                pending = node.children()
+                for beneath in pending:
+                    if beneath.rules:
+                        return beneath.rules[0]
+                    pending.extend(beneath.children())
+        return None
 
     def same_prospects(self, other: Position) -> bool:
         """Whether every name beneath the two paths would match the same further rules."""

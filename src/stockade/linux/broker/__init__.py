@@ -1,0 +1,118 @@
+"""Answers the commands' seccomp notifications.
+
+The broker reads a call's arguments once, resolves its path, asks the policy, and makes the call
+itself on that very path. It lets the kernel continue a call only where Landlock would refuse the
+command whatever a racing thread had swapped in.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import select
+
+from stockade.linux.broker.attributes import Attributes
+from stockade.linux.broker.caller import Listener
+from stockade.linux.broker.desk import Desk
+from stockade.linux.broker.names import Names
+from stockade.linux.broker.opens import Opens
+from stockade.linux.broker.sockets import Sockets
+from stockade.linux.kernel import AT_EMPTY_PATH, AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_NOFOLLOW
+from stockade.linux.syscalls import NUMBERS
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from stockade.channel import Channel
+    from stockade.linux.broker.caller import Handler
+    from stockade.linux.loop import Loop
+    from stockade.linux.plan import Plan
+    from stockade.linux.walls import View
+
+
+def _handlers(opens: Opens, names: Names, attributes: Attributes, sockets: Sockets) -> dict[str, Handler]:
+    """Each call in terms of its most general form. `c` is the caller and `a` holds its arguments."""
+    cwd, link = AT_FDCWD, AT_SYMLINK_NOFOLLOW
+    return {
+        "open": lambda c, a: opens.open(c, cwd, a[0], a[1], a[2]),
+        "creat": lambda c, a: opens.open(c, cwd, a[0], os.O_CREAT | os.O_WRONLY | os.O_TRUNC, a[1]),
+        "openat": lambda c, a: opens.open(c, a[0], a[1], a[2], a[3]),
+        "openat2": lambda c, a: opens.open_how(c, a[0], a[1], a[2], a[3]),
+        "close": lambda c, a: opens.close(c),
+        "execve": lambda c, a: opens.execute(c, cwd, a[0], 0),
+        "execveat": lambda c, a: opens.execute(c, a[0], a[1], a[4] & AT_EMPTY_PATH),
+        "mkdir": lambda c, a: names.mkdir(c, cwd, a[0], a[1]),
+        "mkdirat": lambda c, a: names.mkdir(c, a[0], a[1], a[2]),
+        "mknod": lambda c, a: names.mknod(c, cwd, a[0], a[1], a[2]),
+        "mknodat": lambda c, a: names.mknod(c, a[0], a[1], a[2], a[3]),
+        "symlink": lambda c, a: names.symlink(c, a[0], cwd, a[1]),
+        "symlinkat": lambda c, a: names.symlink(c, a[0], a[1], a[2]),
+        "link": lambda c, a: names.link(c, cwd, a[0], cwd, a[1], 0),
+        "linkat": lambda c, a: names.link(c, a[0], a[1], a[2], a[3], a[4]),
+        "unlink": lambda c, a: names.unlink(c, cwd, a[0], 0),
+        "rmdir": lambda c, a: names.unlink(c, cwd, a[0], AT_REMOVEDIR),
+        "unlinkat": lambda c, a: names.unlink(c, a[0], a[1], a[2]),
+        "rename": lambda c, a: names.rename(c, cwd, a[0], cwd, a[1], 0),
+        "renameat": lambda c, a: names.rename(c, a[0], a[1], a[2], a[3], 0),
+        "renameat2": lambda c, a: names.rename(c, a[0], a[1], a[2], a[3], a[4]),
+        "truncate": lambda c, a: attributes.truncate(c, a[0], a[1]),
+        "chmod": lambda c, a: attributes.chmod(c, cwd, a[0], 0, a[1]),
+        "fchmod": lambda c, a: attributes.chmod(c, a[0], None, 0, a[1]),
+        "fchmodat": lambda c, a: attributes.chmod(c, a[0], a[1], 0, a[2]),
+        "fchmodat2": lambda c, a: attributes.chmod(c, a[0], a[1], a[3], a[2]),
+        "chown": lambda c, a: attributes.chown(c, cwd, a[0], 0, a[1], a[2]),
+        "lchown": lambda c, a: attributes.chown(c, cwd, a[0], link, a[1], a[2]),
+        "fchown": lambda c, a: attributes.chown(c, a[0], None, 0, a[1], a[2]),
+        "fchownat": lambda c, a: attributes.chown(c, a[0], a[1], a[4], a[2], a[3]),
+        "utime": lambda c, a: attributes.set_times(c, cwd, a[0], 0, a[1], 0),
+        "utimes": lambda c, a: attributes.set_times(c, cwd, a[0], 0, a[1], 1000),
+        "futimesat": lambda c, a: attributes.set_times(c, a[0], a[1] or None, 0, a[2], 1000),
+        "utimensat": lambda c, a: attributes.set_times(c, a[0], a[1] or None, a[3], a[2], 1),
+        "setxattr": lambda c, a: attributes.set_xattr(c, cwd, a[0], 0, a[1], a[2], a[3], a[4]),
+        "lsetxattr": lambda c, a: attributes.set_xattr(c, cwd, a[0], link, a[1], a[2], a[3], a[4]),
+        "fsetxattr": lambda c, a: attributes.set_xattr(c, a[0], None, 0, a[1], a[2], a[3], a[4]),
+        "removexattr": lambda c, a: attributes.remove_xattr(c, cwd, a[0], 0, a[1]),
+        "lremovexattr": lambda c, a: attributes.remove_xattr(c, cwd, a[0], link, a[1]),
+        "fremovexattr": lambda c, a: attributes.remove_xattr(c, a[0], None, 0, a[1]),
+        "connect": lambda c, a: sockets.connect(c, a[0], a[1], a[2]),
+        "bind": lambda c, a: sockets.bind(c, a[0], a[1], a[2]),
+        "socket": lambda c, a: sockets.datagram(c),
+        "socketpair": lambda c, a: sockets.datagram_pair(c, a[1], a[3]),
+    }
+
+
+class Broker:
+    def __init__(
+        self, plan: Plan, view: View, loop: Loop, events: Channel, dial: Channel, proxy_port: int
+    ) -> None:
+        self._loop = loop
+        desk = Desk(plan, view, loop, events)
+        handlers = _handlers(Opens(desk), Names(desk), Attributes(desk), Sockets(desk, dial, proxy_port))
+        self._handlers = {NUMBERS[name]: handler for name, handler in handlers.items() if name in NUMBERS}
+
+    def listen(self, fd: int, command: int, on_gone: Callable[[], None]) -> None:
+        """Serve one runner's filter until no process uses it."""
+        listener = Listener(fd, command)
+        handlers = self._handlers
+
+        def on_event(events: int) -> None:
+            if events != select.POLLIN:
+                self._loop.unwatch(fd)
+                listener.close()
+                on_gone()
+                return
+            received = listener.receive()
+            if received is None:
+                return
+            caller, number, arguments = received
+            try:
+                result = handlers[number](caller, arguments)
+            except OSError as error:
+                result = -(error.errno or errno.EIO)
+            except (ValueError, OverflowError):
+                result = -errno.EINVAL
+            if result is not None:
+                listener.answer(caller.id, result)
+
+        self._loop.watch(fd, on_event)

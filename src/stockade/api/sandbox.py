@@ -1,0 +1,130 @@
+"""The life of one sandbox."""
+
+from __future__ import annotations
+
+import os
+import threading
+import warnings
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from stockade.api.process import CompletedProcess, Popen, run_to_end, with_pipes
+from stockade.api.session import Session
+from stockade.policy.errors import ConfinementError
+from stockade.settings import load_policy
+
+if TYPE_CHECKING:
+    from stockade.api.aio import Process
+
+Given = str | os.PathLike[str] | Mapping[str, Any]
+
+
+class Sandbox:
+    """Commands that share one policy, one temporary folder and one localhost.
+
+    `settings` is a dict, a file's path, or a list of them, added to the user's and the project's
+    settings files. `trust` honours what the project's files widen, for this sandbox only.
+    Safe to use from many threads. Closing it ends every process in it.
+    """
+
+    def __init__(
+        self,
+        cwd: str | os.PathLike[str] | None = None,
+        settings: Given | Sequence[Given] | None = None,
+        *,
+        trust: bool = False,
+    ) -> None:
+        given = [] if settings is None else settings if isinstance(settings, list | tuple) else [settings]
+        self._policy = load_policy(
+            cwd=os.path.abspath(os.curdir if cwd is None else cwd),
+            environ=os.environ,
+            settings=given,
+            trust=trust,
+        )
+        for notice in self._policy.notices:
+            warnings.warn(f"stockade: {notice}", stacklevel=2)
+        self._lock = threading.Lock()
+        self._session: Session | None = None
+        self._closed = False
+
+    def _open(self) -> Session:
+        with self._lock:
+            if self._closed:
+                raise ConfinementError("this sandbox is closed; make a new one")
+            if self._session is None:
+                self._session = Session(self._policy)
+                self._finalizer = weakref.finalize(self, self._session.close)
+            return self._session
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            if self._session is not None:
+                self._finalizer()
+
+    def __enter__(self) -> Self:
+        self._open()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        import asyncio
+
+        return await asyncio.to_thread(self.__enter__)
+
+    async def __aexit__(self, *_: object) -> None:
+        import asyncio
+
+        await asyncio.to_thread(self.close)
+
+    def _start(self, args: Any, *positional: Any, **options: Any) -> Popen[Any]:
+        process: Popen[Any] = Popen(self._open(), args, *positional, **options)
+        process.sandbox = self  # type: ignore[attr-defined]  # It stays open while a command is held.
+        return process
+
+    def popen(self, args: Any, *positional: Any, **options: Any) -> Popen[Any]:
+        """Start a command, as `subprocess.Popen` does."""
+        process = self._start(args, *positional, **options)
+        process.learn_pid()
+        return process
+
+    def run(
+        self,
+        args: Any,
+        *,
+        input: str | bytes | None = None,
+        capture_output: bool = False,
+        timeout: float | None = None,
+        check: bool = False,
+        **options: Any,
+    ) -> CompletedProcess[Any]:
+        """Run a command to its end, as `subprocess.run` does. A timeout ends its whole tree."""
+        process = self._start(args, **with_pipes(options, input, capture_output=capture_output))
+        return run_to_end(process, input, timeout, check=check)
+
+    async def apopen(self, args: Any, *, limit: int = 2**16, **options: Any) -> Process:
+        """Start a command, as `asyncio.create_subprocess_exec` does, but with `popen`'s `args` and `shell`."""
+        from stockade.api import aio
+
+        if any(options.get(name) for name in ("text", "universal_newlines", "encoding", "errors", "bufsize")):
+            raise ValueError("asyncio's streams carry unbuffered bytes; use arun for text")
+        return await aio.adopt(self.popen(args, **{**options, "bufsize": 0}), limit)
+
+    async def arun(
+        self,
+        args: Any,
+        *,
+        input: str | bytes | None = None,
+        capture_output: bool = False,
+        timeout: float | None = None,
+        check: bool = False,
+        **options: Any,
+    ) -> CompletedProcess[Any]:
+        """`run`, awaited. Cancelling it ends the command's whole tree."""
+        from stockade.api import aio
+
+        process = self._start(args, **with_pipes(options, input, capture_output=capture_output))
+        return await aio.in_thread(process, lambda: run_to_end(process, input, timeout, check=check))

@@ -1,0 +1,41 @@
+"""The process behind a `Sandbox`: launches the supervisor and hosts the gateway.
+
+It is a fresh interpreter because the host program may have threads, which rules out forking it.
+"""
+
+from __future__ import annotations
+
+import _pickle
+import os
+
+from stockade import imports
+from stockade.channel import Channel
+from stockade.doorman import await_network
+from stockade.linux.launch import launch
+from stockade.linux.loop import Loop
+from stockade.policy.errors import ConfinementError
+
+
+def main(control_fd: int, events_fd: int, host: int) -> None:
+    """`host` is a pidfd of the program that owns the sandbox."""
+    control, events = Channel(control_fd), Channel(events_fd)
+    (search_path, pickled, environ), _ = control.receive()
+    imports.restrict(search_path)
+    policy = _pickle.loads(pickled)
+    try:
+        supervisor, dial = launch(policy, environ, control, events)
+    except ConfinementError as error:
+        control.send(("error", str(error)))
+        return
+    control.close()
+
+    def leave(_: int) -> None:
+        os.kill(supervisor, 9)
+        os.waitpid(supervisor, 0)  # It ends only after everything in the sandbox has.
+        os._exit(0)
+
+    loop = Loop()
+    loop.watch(host, leave)
+    loop.watch(os.pidfd_open(supervisor), leave)
+    await_network(loop, policy.network, dial, events)
+    loop.run()

@@ -1,0 +1,217 @@
+"""The notification protocol (seccomp_unotify(2)), and what can be learnt of the thread that called."""
+
+from __future__ import annotations
+
+import ctypes
+import errno
+import os
+import sys
+from _struct import Struct
+from fcntl import ioctl
+
+from stockade.linux import kernel
+from stockade.linux.kernel import AT_FDCWD, raw_syscall
+from stockade.linux.syscalls import NUMBERS
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    # Returns the call's result, a negative errno or CONTINUE; None if it is answered some other way.
+    Handler = Callable[["Caller", tuple[int, ...]], int | None]
+
+CONTINUE = 1 << 62
+RESTART = -512  # ERESTARTSYS: the kernel runs the signal handler, then restarts the call or gives EINTR.
+
+_RECEIVE, _SEND, _ID_VALID, _ADD_FD, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103, 0x40082104
+_SYNC_WAKE_UP = 1
+_AT_NUMBER, _AND_ANSWER = 1, 2
+_NOTIFICATION = Struct("QI4xi12x6Q")
+_RESPONSE = Struct("QqiI")
+_ADDITION = Struct("QIIII")
+_VECTORS = Struct("4Q")
+_EMPTY = bytes(_NOTIFICATION.size)
+_PAGE = 4096
+_PATH_MAX = 4096
+_KEPT_CALLERS = 32
+_PIDFD_THREAD = os.O_EXCL
+_ENCODING = sys.getfilesystemencoding()
+
+_READ, _WRITE, _GET_FD = (
+    NUMBERS.get(name) for name in ("process_vm_readv", "process_vm_writev", "pidfd_getfd")
+)
+_ZERO = ctypes.c_long(0)
+_buffer = ctypes.create_string_buffer(65_536)  # XATTR_SIZE_MAX, the most that any call passes.
+_BUFFER_ADDRESS = ctypes.addressof(_buffer)
+_vectors = ctypes.create_string_buffer(_VECTORS.size)
+_REMOTE = ctypes.byref(_vectors, 16)
+_bytes = memoryview(_buffer).cast("B")
+
+
+def fail(code: int) -> OSError:
+    return OSError(code, os.strerror(code))
+
+
+def int32(value: int) -> int:
+    """An argument as the kernel reads an `int`."""
+    return ((value & 0xFFFFFFFF) ^ 0x80000000) - 0x80000000
+
+
+class Listener:
+    """One runner's notifications. `command` is the number by which its owner knows it."""
+
+    def __init__(self, fd: int, command: int) -> None:
+        self.fd = fd
+        self.command = command
+        self._callers: dict[int, Caller] = {}
+        try:
+            ioctl(fd, _SET_FLAGS, _SYNC_WAKE_UP)
+        except OSError:
+            pass  # Before Linux 6.6. It only saves time.
+
+    def close(self) -> None:
+        self._forget_callers()
+        os.close(self.fd)
+        self.fd = -1
+
+    def _forget_callers(self) -> None:
+        for caller in self._callers.values():
+            caller.release()
+        self._callers.clear()
+
+    def receive(self) -> tuple[Caller, int, tuple[int, ...]] | None:
+        try:
+            fields = _NOTIFICATION.unpack(ioctl(self.fd, _RECEIVE, _EMPTY))
+        except OSError:
+            return None  # A signal took the caller away.
+        caller = self._callers.get(fields[1])
+        if caller is None:
+            if len(self._callers) >= _KEPT_CALLERS:
+                self._forget_callers()
+            caller = self._callers[fields[1]] = Caller(self, fields[1])
+        caller.id = fields[0]
+        return caller, fields[2], fields[3:]
+
+    def answer(self, call: int, result: int) -> None:
+        if result == CONTINUE:
+            response = _RESPONSE.pack(call, 0, 0, 1)
+        else:
+            response = (
+                _RESPONSE.pack(call, 0, result, 0) if result < 0 else _RESPONSE.pack(call, result, 0, 0)
+            )
+        try:
+            ioctl(self.fd, _SEND, response)
+        except (OSError, ValueError):
+            pass  # The caller was killed meanwhile.
+
+    def is_waiting(self, call: int) -> bool:
+        try:
+            ioctl(self.fd, _ID_VALID, call.to_bytes(8, "little"))
+        except (OSError, ValueError):
+            return False
+        return True
+
+
+class Caller:
+    """A thread, and the call that it is waiting in."""
+
+    __slots__ = ("_pidfd", "_status", "id", "listener", "tid")
+
+    def __init__(self, listener: Listener, tid: int) -> None:
+        self.listener = listener
+        self.tid = tid
+        self.id = 0
+        self._status = -1
+        self._pidfd = -1
+
+    def release(self) -> None:
+        for fd in (self._status, self._pidfd):
+            if fd >= 0:
+                os.close(fd)
+        self._status = self._pidfd = -1
+
+    def read(self, address: int, size: int) -> bytes:
+        _VECTORS.pack_into(_vectors, 0, _BUFFER_ADDRESS, size, address, size)
+        if raw_syscall(_READ, self.tid, _vectors, 1, _REMOTE, 1, _ZERO) != size:
+            raise fail(errno.EFAULT)
+        return _bytes[:size].tobytes()
+
+    def write(self, address: int, data: bytes) -> None:
+        _bytes[: len(data)] = data
+        _VECTORS.pack_into(_vectors, 0, _BUFFER_ADDRESS, len(data), address, len(data))
+        if raw_syscall(_WRITE, self.tid, _vectors, 1, _REMOTE, 1, _ZERO) != len(data):
+            raise fail(errno.EFAULT)
+
+    def string(self, address: int) -> str:
+        data = b""
+        while len(data) < _PATH_MAX:
+            # Never across a page boundary: the next page need not be mapped.
+            data += self.read(address + len(data), min(512, _PAGE - (address + len(data)) % _PAGE))
+            end = data.find(0, 0, _PATH_MAX)
+            if end >= 0:
+                return data[:end].decode(_ENCODING, "surrogateescape")
+        raise fail(errno.ENAMETOOLONG)
+
+    def folder(self, fd: int) -> str:
+        """The path from which a relative one is resolved, given the call's `dirfd` argument."""
+        fd = int32(fd)
+        try:
+            path = os.readlink(f"/proc/{self.tid}/cwd" if fd == AT_FDCWD else f"/proc/{self.tid}/fd/{fd}")
+        except FileNotFoundError:
+            raise fail(errno.EBADF) from None
+        if path[0] != "/":
+            raise fail(errno.ENOTDIR)
+        return path
+
+    def borrow(self, fd: int) -> int:
+        """A copy of one of the caller's descriptors, for us to close."""
+        fd = int32(fd)
+        copy: int = raw_syscall(_GET_FD, self._pidfd, fd, 0) if self._pidfd >= 0 else -1
+        if copy < 0:  # Perhaps the handle is of an earlier thread that had this number.
+            self.release()
+            try:
+                pidfd = os.pidfd_open(self.tid, _PIDFD_THREAD)
+            except OSError:  # Before Linux 6.9.
+                pidfd = os.pidfd_open(self.process())
+            self._pidfd = pidfd
+            copy = kernel.call("pidfd_getfd", pidfd, fd, 0)
+        return copy
+
+    def status(self, field: bytes, size: int = 4096) -> bytes:
+        try:
+            text = os.pread(self._status, size, 0)
+        except OSError:  # Not opened yet, or for an earlier thread that had this number.
+            self.release()
+            self._status = os.open(f"/proc/{self.tid}/status", os.O_RDONLY)
+            text = os.pread(self._status, size, 0)
+        start = text.index(field) + len(field)
+        return text[start : text.index(b"\n", start)]
+
+    def adopt_umask(self) -> None:
+        os.umask(int(self.status(b"\nUmask:\t", 128), 8))
+
+    def process(self) -> int:
+        return int(self.status(b"\nTgid:\t", 256))
+
+    def program(self) -> str:
+        try:
+            with open(f"/proc/{self.process()}/comm", "rb", buffering=0) as file:
+                return os.fsdecode(file.read(16).rstrip(b"\n"))
+        except OSError:
+            return ""
+
+    def has_signal(self) -> bool:
+        """Whether a signal is waiting that only this thread can take."""
+        pending = int(self.status(b"\nSigPnd:\t"), 16)
+        if self.status(b"\nThreads:\t") == b"1":
+            pending |= int(self.status(b"\nShdPnd:\t"), 16)
+        return bool(pending & ~int(self.status(b"\nSigBlk:\t"), 16))
+
+    def answer_with(self, fd: int, flags: int) -> None:
+        """Make a copy of `fd` the call's result. `flags` are those of the caller's open."""
+        ioctl(self.listener.fd, _ADD_FD, _ADDITION.pack(self.id, _AND_ANSWER, fd, 0, flags & os.O_CLOEXEC))
+
+    def install(self, fd: int, flags: int, number: int = 0) -> int:
+        """Give the caller a copy of `fd`, under `number` or else the lowest free one."""
+        request = _ADDITION.pack(self.id, _AT_NUMBER if number else 0, fd, number, flags & os.O_CLOEXEC)
+        return ioctl(self.listener.fd, _ADD_FD, bytearray(request))

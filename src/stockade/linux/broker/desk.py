@@ -1,0 +1,148 @@
+"""What the broker's handlers share: the verdicts, the refusal records, and the waiting calls."""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+
+from stockade.linux.broker.caller import RESTART, Caller, fail
+from stockade.linux.kernel import open_exactly
+from stockade.policy.actions import ATTRIBUTES, REMOVE
+from stockade.policy.paths import join, parent
+from stockade.policy.verdict import Denial, Verdict
+from stockade.policy.writes import WriteJudge
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from stockade.channel import Channel
+    from stockade.linux.loop import Loop
+    from stockade.linux.plan import Plan
+    from stockade.linux.walls import View
+
+
+class Desk:
+    def __init__(self, plan: Plan, view: View, loop: Loop, events: Channel) -> None:
+        self.plan = plan
+        self.view = view
+        self.loop = loop
+        self.files = plan.policy.files
+        self.judge = WriteJudge(plan.policy, view.private, self._is_host_folder)
+        self.linked: set[tuple[int, int]] = set()  # Files all of whose names were made in the sandbox.
+        self._events = events
+
+    def _is_host_folder(self, name: str) -> bool:
+        try:
+            return stat.S_ISDIR(os.lstat(name, dir_fd=self.view.host_tmp).st_mode)
+        except OSError:
+            return False
+
+    def refuse(
+        self, caller: Caller, kind: str, target: str, verdict: Verdict, code: int = errno.EACCES
+    ) -> OSError:
+        """Record a refusal, and return the error for the caller."""
+        denial = Denial.of(kind, target, verdict, caller.program())
+        self._events.send(("denial", caller.listener.command, denial.as_dict()))
+        return fail(code)
+
+    def permit(self, caller: Caller, path: str, action: str, *, existing: bool | None = None) -> None:
+        """Raise unless the change is allowed.
+
+        `existing` says whether the call needs the path to exist, or not to. A call that would fail
+        for that reason anyway is no refusal: `mkdir -p` tries every folder from the root down.
+        """
+        if self.judge.is_plain(path):
+            return
+        if existing is not None and os.path.lexists(path) != existing:
+            raise fail(errno.ENOENT if existing else errno.EEXIST)
+        verdict = self.judge.refusal(path, action, caller.program())
+        if verdict is not None:
+            raise self.refuse(caller, "write", path, verdict)
+        git = self.judge.git_at(path)
+        if git and action not in (ATTRIBUTES, REMOVE) and (folder := git.awakened(path)):
+            self.admit_git_dir(caller, folder, path)
+
+    def permit_read(self, caller: Caller, path: str) -> None:
+        verdict = self.files.read(path)
+        if not verdict.allowed:
+            raise self.refuse(caller, "read", path, verdict)
+
+    def admit_git_dir(self, caller: Caller, folder: str, cause: str) -> None:
+        git = self.judge.git_at(cause)
+        checked = git.audit(folder) if git else {}
+        if isinstance(checked, Verdict):
+            raise self.refuse(caller, "write", cause, checked)
+        for path, content in checked.items():
+            publish(path, content, os.lstat(path).st_mode)
+
+    def unshare(self, path: str, status: os.stat_result) -> bool:
+        """Before a file with several names changes, give this name a copy of its own.
+
+        Another name may be a protected file, or one in the host's caches (pnpm and uv link from them).
+        """
+        if not stat.S_ISREG(status.st_mode) or (status.st_dev, status.st_ino) in self.linked:
+            return False
+        if self.judge.private_place(path):
+            return False
+        with open(open_exactly(path, os.O_RDONLY), "rb", buffering=0) as original:
+            publish(path, original.fileno(), status.st_mode, like=status)
+        return True
+
+    def wait(
+        self, caller: Caller, attempt: Callable[[Caller], int | bool | None], done: Callable[[], None]
+    ) -> None:
+        """Hold a call that would block, and try it again until `attempt` gives something other than False."""
+        waiter = Caller(caller.listener, caller.tid)
+        waiter.id = caller.id
+
+        def retry() -> bool:
+            try:
+                result = attempt(waiter) if waiter.listener.is_waiting(waiter.id) else None
+                if result is False:
+                    if not waiter.has_signal():
+                        return False
+                    result = RESTART
+            except OSError as error:
+                result = -(error.errno or errno.EIO)
+            done()
+            waiter.release()
+            if result is not None:
+                waiter.listener.answer(waiter.id, result)
+            return True
+
+        self.loop.retry(retry)
+
+
+def publish(path: str, content: bytes | int, mode: int, like: os.stat_result | None = None) -> None:
+    """Replace `path` with a new file, which no command has open. `content` is bytes or a descriptor."""
+    draft = join(parent(path), f".stockade-{os.urandom(6).hex()}")
+    # Unnamed until it is complete, where the file system can, so that a kill leaves nothing behind.
+    try:
+        fd, named = open_exactly(parent(path), os.O_WRONLY | os.O_TMPFILE, 0o600), False
+    except OSError:
+        fd, named = open_exactly(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), True
+    try:
+        with open(fd, "wb") as file:
+            if isinstance(content, bytes):
+                file.write(content)
+                file.flush()
+            else:
+                while os.sendfile(fd, content, None, 1 << 30):
+                    pass
+            if like is not None:
+                if os.getuid() == 0:
+                    os.fchown(fd, like.st_uid, like.st_gid)
+                os.utime(fd, ns=(like.st_atime_ns, like.st_mtime_ns))
+            os.fchmod(fd, stat.S_IMODE(mode))
+            if not named:
+                os.link(
+                    f"/proc/self/fd/{fd}", draft, src_dir_fd=fd
+                )  # Any dir_fd makes Python follow the link.
+                named = True
+        os.rename(draft, path)
+    except OSError:
+        if named:
+            os.unlink(draft)
+        raise

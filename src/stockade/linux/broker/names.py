@@ -1,0 +1,163 @@
+"""Calls that make, remove and move names."""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+
+from stockade.linux import kernel
+from stockade.linux.broker import resolve
+from stockade.linux.broker.caller import fail, int32
+from stockade.linux.broker.staging import publish_checked
+from stockade.linux.kernel import AT_EMPTY_PATH, AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_FOLLOW, open_exactly
+from stockade.policy.actions import MKDIR, PLANT, REMOVE, REPLACE, SYMLINK
+from stockade.policy.paths import fold
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from stockade.linux.broker.caller import Caller
+    from stockade.linux.broker.desk import Desk
+
+_NO_REPLACE, _EXCHANGE = 1, 2
+_FOLDER = os.O_PATH | os.O_DIRECTORY
+
+
+class Entry:
+    """A name in a folder that is held open. A link at the name itself is not followed."""
+
+    __slots__ = ("folder", "name", "path")
+
+    def __init__(self, caller: Caller, dirfd: int, address: int) -> None:
+        path = resolve.absolute(caller, dirfd, caller.string(address))
+        if resolve.is_tidy(path):
+            folder, _, self.name = path.rpartition("/")
+            self.path = path
+            try:
+                self.folder = open_exactly(folder or "/", _FOLDER)
+                return
+            except OSError as error:
+                if error.errno != errno.ELOOP:
+                    raise
+        found = resolve.resolve(caller, path, follow=False)
+        self.path, self.name = found.path, found.name
+        self.folder = open_exactly(found.folder, _FOLDER)
+
+    def __enter__(self) -> Entry:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self.folder)
+
+    def is_dot(self) -> bool:
+        """The kernel refuses to remove or move these, whatever they lead to."""
+        return self.name.rstrip("/") in ("", ".", "..")
+
+
+def _arrival(mode: int) -> str:
+    return SYMLINK if stat.S_ISLNK(mode) else PLANT
+
+
+class Names:
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+
+    def mkdir(self, caller: Caller, dirfd: int, address: int, mode: int) -> int:
+        with Entry(caller, dirfd, address) as entry:
+            self._desk.permit(caller, entry.path, MKDIR, existing=False)
+            caller.adopt_umask()
+            os.mkdir(entry.name, mode & 0o7777, dir_fd=entry.folder)
+        return 0
+
+    def mknod(self, caller: Caller, dirfd: int, address: int, mode: int, device: int) -> int:
+        if stat.S_ISCHR(mode & 0xFFFF) or stat.S_ISBLK(mode & 0xFFFF):
+            raise fail(errno.EPERM)
+        with Entry(caller, dirfd, address) as entry:
+            self._desk.permit(caller, entry.path, PLANT, existing=False)
+            caller.adopt_umask()
+            return kernel.call("mknodat", entry.folder, entry.name, mode, device)
+
+    def symlink(self, caller: Caller, target: int, dirfd: int, address: int) -> int:
+        text = caller.string(target)
+        if not text:
+            raise fail(errno.ENOENT)
+        with Entry(caller, dirfd, address) as entry:
+            self._desk.permit(caller, entry.path, SYMLINK, existing=False)
+            os.symlink(text, entry.name, dir_fd=entry.folder)
+        return 0
+
+    def unlink(self, caller: Caller, dirfd: int, address: int, flags: int) -> int:
+        if int32(flags) & ~AT_REMOVEDIR:
+            raise fail(errno.EINVAL)
+        with Entry(caller, dirfd, address) as entry:
+            if not entry.is_dot():
+                self._desk.permit(caller, entry.path, REMOVE, existing=True)
+            (os.rmdir if flags & AT_REMOVEDIR else os.unlink)(entry.name, dir_fd=entry.folder)
+        return 0
+
+    def link(self, caller: Caller, old_fd: int, old: int, new_fd: int, new: int, flags: int) -> int:
+        if int32(flags) & ~(AT_SYMLINK_FOLLOW | AT_EMPTY_PATH):
+            raise fail(errno.EINVAL)
+        desk = self._desk
+        held = resolve.hold(caller, old_fd, caller.string(old), flags, follow=bool(flags & AT_SYMLINK_FOLLOW))
+        try:
+            with Entry(caller, new_fd, new) as entry:
+                source, status = resolve.name_of(held), os.fstat(held)
+                if os.path.lexists(entry.path):
+                    raise fail(errno.EEXIST)
+                desk.permit(caller, entry.path, _arrival(status.st_mode))
+                if source is None or not (desk.plan.in_tree(source) or desk.judge.private_place(source)):
+                    raise fail(errno.EXDEV)  # As the kernel would say, so that the caller copies instead.
+                if not stat.S_ISDIR(status.st_mode):
+                    desk.permit(caller, source, PLANT)  # A second name would be a way to change it.
+                link = resolve.own_link(held)
+                kernel.call("linkat", AT_FDCWD, link, entry.folder, entry.name, AT_SYMLINK_FOLLOW)
+        finally:
+            os.close(held)
+        if status.st_nlink <= 1:
+            desk.linked.add((status.st_dev, status.st_ino))
+        return 0
+
+    def rename(self, caller: Caller, old_fd: int, old: int, new_fd: int, new: int, flags: int) -> int:
+        flags = int32(flags)
+        if flags not in (0, _NO_REPLACE, _EXCHANGE):
+            raise fail(errno.EINVAL)
+        with Entry(caller, old_fd, old) as source, Entry(caller, new_fd, new) as target:
+            if not source.is_dot() and not target.is_dot():
+                mode = os.lstat(source.path).st_mode
+                if flags == _NO_REPLACE and os.path.lexists(target.path):
+                    raise fail(errno.EEXIST)
+                if flags == _EXCHANGE:
+                    self._permit_move(caller, target.path, source.path, os.lstat(target.path).st_mode, PLANT)
+                kind = self._permit_move(
+                    caller, source.path, target.path, mode, PLANT if flags == _EXCHANGE else REPLACE
+                )
+                if kind and source.path != target.path:
+                    publish_checked(self._desk, caller, kind, target.path, source.path, mode)
+                    os.unlink(source.name, dir_fd=source.folder)
+                    return 0
+            return kernel.call("renameat2", source.folder, source.name, target.folder, target.name, flags)
+
+    def _permit_move(
+        self, caller: Caller, source: str, target: str, mode: int, file_action: str
+    ) -> str | None:
+        """Raise unless allowed. Returns the check that a file's content has yet to pass, if any."""
+        desk = self._desk
+        desk.permit_read(caller, source)
+        desk.permit(caller, source, REMOVE)
+        if stat.S_ISREG(mode):
+            desk.permit(caller, target, file_action)
+            git = None if desk.judge.is_plain(target) else desk.judge.git_at(target)
+            return git.content_kind(target) if git else None
+        if not stat.S_ISDIR(mode):
+            desk.permit(caller, target, _arrival(mode))
+            return None
+        becomes_git_dir = fold(target.rpartition("/")[2]) == ".git"
+        desk.permit(caller, target, MKDIR if becomes_git_dir and not os.path.lexists(target) else PLANT)
+        found = desk.judge.move_refusal(source, target)
+        if found:
+            raise desk.refuse(caller, "write", *found)
+        if becomes_git_dir:
+            desk.admit_git_dir(caller, source, target)
+        desk.judge.forget()
+        return None

@@ -1,0 +1,292 @@
+"""open(2) and its kin."""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import os
+import select
+import stat
+from _struct import unpack
+
+from stockade.linux import guard, kernel
+from stockade.linux.broker import resolve
+from stockade.linux.broker.caller import CONTINUE, fail, int32
+from stockade.linux.broker.staging import Staging
+from stockade.linux.kernel import AT_FDCWD, RESOLVE_NO_MAGICLINKS, open_exactly
+from stockade.linux.seccomp import WRITING
+from stockade.linux.walls import TERMINAL
+from stockade.policy.actions import EDIT
+from stockade.policy.paths import join, within
+from stockade.policy.scratch import SHM
+from stockade.policy.text import option
+from stockade.policy.verdict import Verdict
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from stockade.linux.broker.caller import Caller
+    from stockade.linux.broker.desk import Desk
+
+_KNOWN_FLAGS = 0o37777703  # open(2) ignores other bits; openat2(2), which the broker uses, refuses them.
+_TMPFILE = os.O_TMPFILE & ~os.O_DIRECTORY
+_CREATING = os.O_CREAT | _TMPFILE
+_NEW = os.O_CREAT | os.O_EXCL
+_PTS_MAJOR = 136
+
+
+class Opens:
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        self._staging = Staging(desk)
+        self.close = self._staging.close
+
+    def open(self, caller: Caller, dirfd: int, address: int, flags: int, mode: int) -> int | None:
+        path = resolve.absolute(caller, dirfd, caller.string(address))
+        return self._open(caller, path, flags & _KNOWN_FLAGS, mode & 0o7777 if flags & _CREATING else 0)
+
+    def _open(self, caller: Caller, path: str, flags: int, mode: int) -> int | None:
+        desk = self._desk
+        if flags & WRITING:
+            if path == "/dev/null" and flags & os.O_ACCMODE:
+                return CONTINUE
+            quick = not flags & _TMPFILE and desk.judge.is_plain(path)
+        else:
+            quick = not desk.files.deny_read.hits(path)
+        personal = path.startswith(("/proc/", "/dev/")) and not path.startswith("/dev/shm/")
+        if quick and not personal and resolve.is_tidy(path):
+            try:
+                return self._hand_over(caller, path, flags, mode)
+            except OSError as error:
+                if error.errno != errno.ELOOP:
+                    raise
+        follow = path.endswith("/") or not (flags & os.O_NOFOLLOW or flags & _NEW == _NEW)
+        found = resolve.resolve(caller, path, follow=follow)
+        if found.magic:
+            return self._reopen(caller, found.path, flags)
+        if found.name.endswith("/"):
+            if flags & os.O_CREAT:
+                raise fail(errno.EISDIR)
+            flags |= os.O_DIRECTORY
+        return self._open_found(caller, found.path, flags, mode)
+
+    def _open_found(self, caller: Caller, path: str, flags: int, mode: int) -> int | None:
+        desk = self._desk
+        if within(path, "/dev") and not within(path, SHM):
+            return self._open_device(caller, path, flags)
+        if flags & os.O_ACCMODE != os.O_WRONLY and desk.files.deny_read.hits(path):
+            if not flags & os.O_CREAT:
+                os.lstat(path)
+            if flags & WRITING or not (path in desk.files.redacted and guard.is_stand_in(path, desk.view)):
+                desk.permit_read(caller, path)
+        if resolve.proc_owner(path):
+            resolve.refuse_own(path)
+        elif flags & _TMPFILE:
+            desk.permit(caller, join(path, "tmp"), EDIT)
+        elif flags & WRITING:
+            if os.path.isdir(path) and not os.path.islink(path):
+                raise fail(errno.EEXIST if flags & _NEW == _NEW else errno.EISDIR)
+            existing = {0: True, os.O_EXCL: True, _NEW: False}.get(flags & _NEW)
+            desk.permit(caller, path, EDIT, existing=existing)
+            git = desk.judge.git_at(path)
+            if git and (kind := git.content_kind(path)):
+                return self._staging.open(caller, kind, path, flags, mode)
+        return self._hand_over(caller, path, flags, mode)
+
+    def _open_device(self, caller: Caller, path: str, flags: int) -> int | None:
+        if not os.path.lexists(path) and flags & WRITING:
+            verdict = Verdict.deny("not a device of the sandbox", None, option("--allow-device", path))
+            raise self._desk.refuse(
+                caller, "write", path, verdict, errno.EACCES if flags & os.O_CREAT else errno.ENOENT
+            )
+        if flags & os.O_ACCMODE:
+            return CONTINUE  # Landlock lets a command open nothing else for writing.
+        self._desk.permit_read(caller, path)
+        return self._hand_over(
+            caller, _terminal_of(caller) if path == "/dev/tty" else path, flags & ~WRITING, 0
+        )
+
+    def _hand_over(self, caller: Caller, path: str, flags: int, mode: int) -> int | None:
+        """Open a path that has been judged, and give the caller the descriptor."""
+        file_mode = mode
+        if flags & _NEW != _NEW:
+            try:
+                status = os.lstat(path)
+            except OSError:
+                pass
+            else:
+                file_mode = status.st_mode
+                if stat.S_ISFIFO(file_mode):
+                    return self._open_fifo(
+                        caller, lambda extra: open_exactly(path, flags | extra, mode), flags
+                    )
+                if flags & WRITING and status.st_nlink > 1 and stat.S_ISREG(file_mode):
+                    os.close(open_exactly(path, flags & os.O_ACCMODE))  # It would fail anyway, or is a link.
+                    self._desk.unshare(path, status)
+        if flags & _CREATING:
+            caller.adopt_umask()
+        return _give(caller, open_exactly(path, flags | os.O_NOCTTY, mode), flags, file_mode)
+
+    def _open_fifo(self, caller: Caller, opener: Callable[[int], int], flags: int) -> int | None:
+        """Opening a FIFO waits for the other end, which the broker must not."""
+        if flags & os.O_NONBLOCK or flags & os.O_ACCMODE == os.O_RDWR:
+            return _give(caller, opener(0), flags, 0)
+        held = [] if flags & os.O_ACCMODE else [opener(os.O_NONBLOCK)]
+
+        def attempt(waiter: Caller) -> int | bool | None:
+            if held and not _has_had_writer(held[0]):
+                return False
+            try:
+                fd = held.pop() if held else opener(os.O_NONBLOCK)
+            except OSError as error:
+                if error.errno == errno.ENXIO:
+                    return False
+                raise
+            os.set_blocking(fd, True)
+            return _give(waiter, fd, flags, 0)
+
+        result = attempt(caller)
+        if result is not False:
+            return result
+        self._desk.wait(caller, attempt, lambda: os.close(held.pop()) if held else None)
+        return None
+
+    def _reopen(self, caller: Caller, link: str, flags: int) -> int | None:
+        """Open through /proc/PID/fd, where /dev/stdout and /dev/fd lead."""
+        desk = self._desk
+        held = os.open(link, os.O_PATH)
+        try:
+            path, status = resolve.name_of(held), os.fstat(held)
+            if path is not None and status.st_nlink and not resolve.is_foreign(held, path):
+                shared = self._share_output(caller, link, flags) if not desk.judge.is_plain(path) else None
+                return self._open_found(caller, path, flags, 0) if shared is None else shared
+            if flags & os.O_ACCMODE and path is None:
+                return CONTINUE  # Landlock has no say over pipes and memfds.
+            if (shared := self._share_output(caller, link, flags)) is not None and status.st_nlink:
+                return shared
+            if path is not None:
+                resolve.refuse_own(path)
+                desk.permit_read(caller, path)
+                if flags & WRITING:
+                    desk.permit(caller, path, EDIT)
+            fd = os.open(resolve.own_link(held), flags & ~_NEW | os.O_NOCTTY | os.O_NONBLOCK)
+            os.set_blocking(fd, not flags & os.O_NONBLOCK)
+            return _give(caller, fd, flags, status.st_mode)
+        finally:
+            os.close(held)
+
+    def _share_output(self, caller: Caller, link: str, flags: int) -> int | None:
+        """A file or terminal that the caller was given for output stays writable by that name."""
+        folder, _, number = link.rpartition("/")
+        if not flags & os.O_ACCMODE or folder != f"/proc/{caller.process()}/fd":
+            return None
+        fd = caller.borrow(int(number))
+        try:
+            access = fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_ACCMODE
+            path = resolve.name_of(fd)
+            if access not in (os.O_RDWR, flags & os.O_ACCMODE) or not os.fstat(fd).st_nlink or path is None:
+                return None
+            if not resolve.is_foreign(fd, path) and self._desk.judge.refusal(path, EDIT) is None:
+                return None
+            return caller.install(fd, flags)
+        finally:
+            os.close(fd)
+
+    def open_how(self, caller: Caller, dirfd: int, address: int, how: int, size: int) -> int | None:
+        """openat2(2). Its flags are in memory, so the filter sends every call here."""
+        if size < 24 or size > 4096:
+            raise fail(errno.EINVAL if size < 24 else errno.E2BIG)
+        raw = caller.read(how, size)
+        flags, mode, limits = unpack("QQQ", raw[:24])
+        if not self._desk.view.broker_reads and (flags & os.O_PATH or not flags & WRITING):
+            return CONTINUE
+        if any(raw[24:]):
+            raise fail(errno.E2BIG)
+        if flags & ~_KNOWN_FLAGS or mode & ~(0o7777 if flags & _CREATING else 0):
+            raise fail(errno.EINVAL)
+        if flags & os.O_PATH:  # Such a descriptor cannot be handed over, but a readable one serves.
+            if not flags & os.O_DIRECTORY:
+                raise fail(errno.ENOSYS)
+            flags &= ~os.O_PATH
+        text = caller.string(address)
+        if not limits:
+            return self._open(caller, resolve.absolute(caller, dirfd, text), flags, mode)
+        return self._open(
+            caller, _within_limits(caller, dirfd, text, flags, limits), flags | os.O_NOFOLLOW, mode
+        )
+
+    def execute(self, caller: Caller, dirfd: int, address: int, flags: int) -> int:
+        """A hidden program stays hidden. The kernel opens it, so this check alone can lose a race."""
+        held = resolve.hold(caller, dirfd, caller.string(address), flags, follow=True)
+        try:
+            path = resolve.name_of(held)
+        finally:
+            os.close(held)
+        if path is not None:
+            self._desk.permit_read(caller, path)
+        return CONTINUE
+
+
+def _give(caller: Caller, fd: int, flags: int, file_mode: int) -> int | None:
+    try:
+        if flags & WRITING and file_mode & 0o111:
+            return caller.install(fd, flags)  # While we hold it, running it would give ETXTBSY.
+        caller.answer_with(fd, flags)
+        return None
+    finally:
+        os.close(fd)
+
+
+def _within_limits(caller: Caller, dirfd: int, text: str, flags: int, limits: int) -> str:
+    """Let the kernel resolve `text` under the caller's RESOLVE_ flags, and name the result."""
+    start = (
+        open_exactly(caller.folder(dirfd))
+        if int32(dirfd) != AT_FDCWD or text[:1] != "/"
+        else os.open("/", os.O_PATH)
+    )
+
+    def probe(path: str, extra: int) -> str:
+        fd = kernel.openat2(start, os.fsencode(path), os.O_PATH | extra, 0, limits | RESOLVE_NO_MAGICLINKS)
+        try:
+            return os.readlink(resolve.own_link(fd))
+        finally:
+            os.close(fd)
+
+    try:
+        return probe(text, os.O_NOFOLLOW if flags & os.O_NOFOLLOW or flags & _NEW == _NEW else 0)
+    except FileNotFoundError:
+        folder, name = os.path.split(text)
+        if not flags & os.O_CREAT or not name:
+            raise
+        return join(probe(folder or ".", os.O_DIRECTORY), name)
+    finally:
+        os.close(start)
+
+
+def _has_had_writer(fifo: int) -> bool:
+    """Without consuming anything: tee(2) gives 0 only while a FIFO is empty and has no writer."""
+    poll = select.poll()
+    poll.register(fifo, select.POLLIN)
+    if poll.poll(0):
+        return True
+    reading, writing = os.pipe()
+    try:
+        return kernel.call("tee", fifo, writing, 1, os.SPLICE_F_NONBLOCK) > 0
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(reading)
+        os.close(writing)
+
+
+def _terminal_of(caller: Caller) -> str:
+    """What /dev/tty means to the caller."""
+    with open(f"/proc/{caller.tid}/stat", "rb") as file:
+        fields = file.read().rpartition(b") ")[2].split()
+    session, device = int(fields[3]), int(fields[4])
+    if not device:
+        raise fail(errno.ENXIO)
+    if session and os.major(device) == _PTS_MAJOR:  # A session begun outside the sandbox reads as 0.
+        return f"/dev/pts/{os.minor(device)}"
+    return TERMINAL if os.path.exists(TERMINAL) else "/dev/tty"

@@ -1,0 +1,174 @@
+"""Resolves a caller's path as the kernel would for that caller (path_resolution(7)).
+
+The result is a path without links. Commands change names only through the broker, one call at a
+time, and the broker opens a result with links forbidden, so what was judged is what is used.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+
+from stockade.linux.broker.caller import fail, int32
+from stockade.linux.kernel import AT_EMPTY_PATH, AT_FDCWD, open_exactly
+from stockade.policy.paths import join, parent
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from stockade.linux.broker.caller import Caller
+
+_MAX_LINKS = 40
+_DELETED = " (deleted)"
+
+
+class Found:
+    """`path` is canonical. `name` is the last part as the kernel must see it, relative to `folder`.
+
+    `magic`: `path` is one of /proc's links to an open file, which need not have a name.
+    `through_proc`: the same text would lead elsewhere if the broker handed it to the kernel.
+    """
+
+    __slots__ = ("folder", "magic", "name", "path", "through_proc")
+
+    def __init__(self, path: str, folder: str, name: str) -> None:
+        self.path = path
+        self.folder = folder
+        self.name = name
+        self.magic = False
+        self.through_proc = False
+
+
+def absolute(caller: Caller, dirfd: int, text: str) -> str:
+    if not text:
+        raise fail(errno.ENOENT)
+    if text[0] == "/":
+        return text
+    return join(caller.folder(dirfd), text[2:] if text.startswith("./") and text != "./" else text)
+
+
+def is_tidy(path: str) -> bool:
+    """Whether `path` is canonical, provided that it holds no link."""
+    return not ("//" in path or "/./" in path or "/../" in path or path.endswith(("/", "/.", "/..")))
+
+
+def resolve(caller: Caller, path: str, *, follow: bool) -> Found:
+    """`path` is absolute. Its last part need not exist."""
+    if is_tidy(path):
+        folder, _, name = path.rpartition("/")
+        try:
+            os.close(open_exactly(folder or "/", os.O_PATH | os.O_DIRECTORY))
+        except OSError as error:
+            if error.errno != errno.ELOOP:
+                raise
+        else:
+            if not (follow and os.path.islink(path)):
+                return Found(path, folder or "/", name)
+    return _walk(caller, path, follow)
+
+
+def _walk(caller: Caller, text: str, follow: bool) -> Found:
+    pending = [name for name in reversed(text.split("/")) if name]
+    slash = "/" if text.endswith("/") else ""
+    found = Found("/", "/", "/")
+    links = 0
+    while pending:
+        name = pending.pop()
+        folder = found.folder = found.path
+        found.name = name if pending else name + slash
+        if name in (".", ".."):
+            os.stat(join(folder, "."))  # It must be a folder that may be searched.
+            found.path = folder if name == "." else parent(folder)
+            continue
+        path = found.path = join(folder, name)
+        if not pending and not follow:
+            os.stat(join(folder, "."))
+            break
+        try:
+            if not stat.S_ISLNK(os.lstat(path).st_mode):
+                continue
+        except FileNotFoundError:
+            if pending:
+                raise
+            break
+        links += 1
+        if links > _MAX_LINKS:
+            raise fail(errno.ELOOP)
+        if folder == "/proc" and name in ("self", "thread-self"):
+            found.through_proc = True
+            target = str(caller.process()) + ("" if name == "self" else f"/task/{caller.tid}")
+        elif proc_owner(folder):
+            refuse_own(folder)
+            if not pending:
+                found.magic = True
+                break
+            target = os.readlink(path)
+            if target[0] != "/":
+                raise fail(errno.ENOTDIR)
+        else:
+            target = os.readlink(path)
+        if not pending and target.endswith("/"):
+            slash = "/"
+        pending += [name for name in reversed(target.split("/")) if name]
+        found.path = "/" if target[0] == "/" else folder
+    return found
+
+
+def proc_owner(path: str) -> str:
+    """The process whose folder in /proc holds `path`, or ""."""
+    number = path[6:].partition("/")[0] if path.startswith("/proc/") else ""
+    return number if number.isdigit() else ""
+
+
+def refuse_own(path: str) -> None:
+    """The kernel would let the broker into its own memory and descriptors, on anyone's behalf."""
+    if proc_owner(path) == str(os.getpid()) and path.rpartition("/")[2] not in _PUBLIC:
+        raise fail(errno.EACCES)
+
+
+_PUBLIC = ("1", "stat", "statm", "status", "comm", "cmdline", "cgroup", "task", "mounts", "mountinfo")
+
+
+def own_link(fd: int) -> str:
+    return f"/proc/self/fd/{fd}"
+
+
+def name_of(fd: int) -> str | None:
+    """The path that an open file has or last had; None for a pipe, a socket or a memfd."""
+    path = os.readlink(f"/proc/self/fd/{fd}")
+    if path[0] != "/":
+        return None
+    if path.endswith(_DELETED) and not _is_at(fd, path):
+        return None if path.startswith("/memfd:") else path.removesuffix(_DELETED)
+    return path
+
+
+def _is_at(fd: int, path: str) -> bool:
+    try:
+        return os.path.samestat(os.fstat(fd), os.lstat(path))
+    except OSError:
+        return False
+
+
+def is_foreign(fd: int, path: str) -> bool:
+    """Whether this is the host's file at `path`, inherited, and not the one that the sandbox has there."""
+    return not _is_at(fd, path) and os.fstat(fd).st_nlink > 0
+
+
+def hold(caller: Caller, dirfd: int, text: str, flags: int, *, follow: bool) -> int:
+    """An O_PATH descriptor of the existing file that the caller means."""
+    if not text and flags & AT_EMPTY_PATH:
+        if int32(dirfd) != AT_FDCWD:
+            return caller.borrow(dirfd)
+        text = "."
+    path = absolute(caller, dirfd, text)
+    last = os.O_PATH if follow else os.O_PATH | os.O_NOFOLLOW
+    try:
+        return open_exactly(path, last)
+    except OSError as error:
+        if error.errno != errno.ELOOP:
+            raise
+    found = _walk(caller, path, follow or path.endswith("/"))
+    if found.magic:
+        return os.open(found.path, os.O_PATH)
+    return open_exactly(found.path + ("/" if found.name.endswith("/") else ""), last)

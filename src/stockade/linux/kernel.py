@@ -1,0 +1,122 @@
+"""The system calls that Python's standard library lacks. Each raises OSError with the kernel's errno."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from _struct import pack
+
+from stockade.linux.syscalls import NUMBERS
+
+AT_FDCWD = -100
+AT_SYMLINK_NOFOLLOW = 0x100
+AT_REMOVEDIR = 0x200
+AT_SYMLINK_FOLLOW = 0x400
+AT_EMPTY_PATH = 0x1000
+AT_RECURSIVE = 0x8000
+
+CLONE_NEWNS = 0x20000
+CLONE_NEWIPC = 0x8000000
+CLONE_NEWUSER = 0x10000000
+CLONE_NEWPID = 0x20000000
+CLONE_NEWNET = 0x40000000
+
+PR_SET_PDEATHSIG = 1
+PR_SET_DUMPABLE = 4
+PR_SET_NAME = 15
+PR_CAPBSET_DROP = 24
+PR_SET_CHILD_SUBREAPER = 36
+PR_SET_NO_NEW_PRIVS = 38
+
+RESOLVE_NO_MAGICLINKS = 0x02
+RESOLVE_NO_SYMLINKS = 0x04
+
+_syscall = ctypes.CDLL(None, use_errno=True).syscall
+_long = ctypes.c_long
+_get_errno = ctypes.get_errno
+
+# For calls on the broker's hot path, whose arguments the caller has already made C values.
+raw_syscall = _syscall
+
+
+def error(path: str | None = None) -> OSError:
+    code = _get_errno()
+    return OSError(code, os.strerror(code), path)
+
+
+def call(name: str, *args: object) -> int:
+    """Make a system call. A `str` argument is passed as a path, and named in the error."""
+    result: int = _syscall(
+        NUMBERS[name],
+        *[
+            _long(arg) if isinstance(arg, int) else os.fsencode(arg) if type(arg) is str else arg
+            for arg in args
+        ],
+    )
+    if result < 0:
+        raise error(next((arg for arg in args if type(arg) is str and arg), name))
+    return result
+
+
+def prctl(option: int, value: int | bytes) -> None:
+    call("prctl", option, value, 0, 0, 0)
+
+
+_OPENAT2 = NUMBERS.get("openat2", 0)
+
+
+def openat2(folder: int, path: bytes, flags: int, mode: int, resolve: int) -> int:
+    fd: int = _syscall(_OPENAT2, folder, path, pack("QQQ", flags | os.O_CLOEXEC, mode, resolve), 24)
+    if fd < 0:
+        raise error(os.fsdecode(path))
+    return fd
+
+
+def open_exactly(path: str, flags: int = os.O_PATH, mode: int = 0) -> int:
+    """Open what is at this very path: a symbolic link anywhere in it gives ELOOP."""
+    return openat2(AT_FDCWD, os.fsencode(path), flags, mode, RESOLVE_NO_SYMLINKS)
+
+
+def clone(flags: int) -> int:
+    """os.fork() into new namespaces. Only a process that has a single thread may call this.
+
+    fork() then unshare() would need a second fork to enter the PID namespace.
+    """
+    python = ctypes.pythonapi  # Its functions are called with the GIL held, as os.fork() does.
+    python.PyOS_BeforeFork()
+    pid = -1
+    try:
+        pid = call("clone", flags | 17, 0, 0, 0, 0)  # 17 is SIGCHLD.
+    finally:
+        if pid == 0:
+            python.PyOS_AfterFork_Child()
+        else:
+            python.PyOS_AfterFork_Parent()
+    return pid
+
+
+def close_all_but(keep: list[int]) -> None:
+    """Close every descriptor above the standard three, except these."""
+    first = 3
+    for fd in [*sorted(keep), 1 << 31]:
+        if fd > first:
+            call("close_range", first, fd - 1, 0)
+        first = max(first, fd + 1)
+
+
+def limit_capabilities(keep: int) -> None:
+    """Keep only the capabilities in the mask `keep`, now and after any exec."""
+    prctl_number = NUMBERS["prctl"]
+    for capability in range(64):
+        if not keep >> capability & 1 and _syscall(prctl_number, PR_CAPBSET_DROP, capability, 0, 0, 0) < 0:
+            if _get_errno() == 22:  # EINVAL: past the last one this kernel has.
+                break
+            raise error("capability bounding set")
+    call("capset", pack("Ii", 0x20080522, 0), pack("6I", keep, keep, 0, 0, 0, 0))
+
+
+def held_capabilities() -> int:
+    """The low 32 bits of the effective set."""
+    data = ctypes.create_string_buffer(24)
+    call("capget", pack("Ii", 0x20080522, 0), data)
+    return int.from_bytes(data.raw[:4], "little")

@@ -1,0 +1,48 @@
+"""An event loop for one thread. Nothing that runs in it may block."""
+
+from __future__ import annotations
+
+import select
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+_LONGEST_PAUSE_MS = 20
+
+
+class Loop:
+    def __init__(self) -> None:
+        self._poll = select.poll()
+        self._watchers: dict[int, Callable[[int], None]] = {}
+        self._attempts: list[Callable[[], bool]] = []
+        self._pause = 1
+
+    def watch(self, fd: int, on_event: Callable[[int], None]) -> None:
+        self._watchers[fd] = on_event
+        self._poll.register(fd, select.POLLIN)
+
+    def unwatch(self, fd: int) -> None:
+        del self._watchers[fd]
+        self._poll.unregister(fd)
+
+    def retry(self, attempt: Callable[[], bool]) -> None:
+        """Call `attempt` after each event, and every few milliseconds, until it returns true."""
+        self._attempts.append(attempt)
+        self._pause = 1
+
+    def turn(self) -> None:
+        ready = self._poll.poll(self._pause if self._attempts else None)
+        for fd, events in ready:
+            on_event = self._watchers.get(fd)
+            if on_event is not None:
+                on_event(events)
+        if self._attempts:
+            attempts, self._attempts = self._attempts, []
+            if not ready:
+                self._pause = min(self._pause + 1, _LONGEST_PAUSE_MS)
+            self._attempts += [attempt for attempt in attempts if not attempt()]
+
+    def run(self) -> None:
+        while True:
+            self.turn()

@@ -1,0 +1,125 @@
+"""The owner's side of the conversation with a supervisor and its runners."""
+
+from __future__ import annotations
+
+import os
+
+from stockade.channel import MAX_DESCRIPTORS, Channel
+from stockade.linux import mounts
+from stockade.linux.launch import confinement_error
+from stockade.policy.errors import ConfinementError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Collection, Mapping, Sequence
+
+ENDED = "the sandbox has ended, and all its commands with it"
+
+
+class OutOfDateError(Exception):
+    """This runner cannot start the command, but a new one can."""
+
+
+class Runner:
+    """Starts one command at a time. `number` is what that command's refusals are filed under."""
+
+    def __init__(self, number: int, channel: Channel) -> None:
+        self.number = number
+        self.channel = channel
+        self._environment: dict[str, str] | None = None
+
+    def request(
+        self,
+        program: bytes,
+        argv: Sequence[bytes],
+        environment: dict[str, str],
+        cwd: str,
+        fds: Mapping[int, int],
+        *,
+        umask: int = -1,
+        group: str = "group",
+        blocked: Collection[int] = (),
+    ) -> None:
+        """`fds` maps the command's descriptors to ours. `group` is "group", "session" or a terminal "job"."""
+        if len(fds) > MAX_DESCRIPTORS:
+            raise ValueError(f"at most {MAX_DESCRIPTORS} descriptors can be passed to a command")
+        news = None if environment is self._environment else environment
+        try:
+            self.channel.send(
+                (program, argv, news, cwd, list(fds), umask, group, blocked), list(fds.values())
+            )
+        except ConnectionError:
+            return  # `started` finds out why.
+        self._environment = environment
+
+    def started(self) -> int:
+        """A pidfd of the command. Raises OSError if it could not be started, as execve(2) would."""
+        message, fds = self.channel.receive()
+        if not message or message[0] == "stale":
+            raise OutOfDateError
+        if message[0] == "unconfined":
+            raise confinement_error(*message[1:])
+        if message[0] == "failed":
+            raise OSError(message[1], os.strerror(message[1]), message[2])
+        return fds[0]
+
+
+class Owner:
+    """Safe to use from many threads."""
+
+    def __init__(self, control: Channel) -> None:
+        self.control = control
+        self.hears_reads = False
+        self._numbers = iter(range(1, 1 << 22))
+        self._tmp = -1
+
+    def await_ready(self) -> None:
+        message, fds = self.control.receive()
+        if not message:
+            raise ConfinementError("cannot confine: the supervisor ended during set-up")
+        if message[0] == "error":
+            raise ConfinementError(message[1])
+        if message[0] == "unconfined":
+            raise confinement_error(*message[1:])
+        self.hears_reads = message[1]
+        self._tmp = fds[0] if fds else -1
+
+    def new_runner(self) -> Runner:
+        number = next(self._numbers, 0)
+        if not number:
+            raise ConfinementError("this sandbox has used up its four million runners; start a new one")
+        ours, theirs = Channel.pair()
+        self._order("runner", number, theirs.fileno())
+        theirs.close()
+        return Runner(number, ours)
+
+    def refresh_tmp(self) -> None:
+        if self._tmp >= 0:
+            mounts.refresh(self._tmp)
+
+    def kill(self, runner: Runner) -> None:
+        """End a runner and all that it started. Returns when they are gone."""
+        gone, held = os.pipe()
+        self._order("kill", runner.number, held)
+        os.close(held)
+        os.read(gone, 1)  # A byte, or the end of the sandbox.
+        os.close(gone)
+
+    def _order(self, order: str, number: int, fd: int) -> None:
+        try:
+            self.control.send((order, number), [fd])
+        except OSError:
+            pass  # The sandbox has ended, which whoever waits on the other end of `fd` now learns.
+
+    def close(self) -> None:
+        self.control.shut_down()
+        self.control.close()
+        if self._tmp >= 0:
+            os.close(self._tmp)
+            self._tmp = -1
+
+
+def host_pid(pidfd: int) -> int:
+    """The process's number on the host; -1 once it has been reaped."""
+    with open(f"/proc/self/fdinfo/{pidfd}", "rb", buffering=0) as file:
+        return int(file.read(1024).partition(b"\nPid:\t")[2].partition(b"\n")[0])

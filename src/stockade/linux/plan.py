@@ -1,0 +1,73 @@
+"""From a policy to what the walls and the guard must do. Looks at the disk, changes nothing."""
+
+from __future__ import annotations
+
+import os
+
+from stockade.policy import scratch
+from stockade.policy.paths import PathSet, outermost, within
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from stockade.policy.model import Policy
+
+
+class Plan:
+    """
+    `trees`: host paths mounted writable. The broker applies the finer rules inside them.
+    `hidden`: paths that the kernel alone keeps from being read.
+    `reopened`: readable paths inside those.
+    `broker_reads`: some read rule is beyond the kernel, so every open goes to the broker.
+    """
+
+    def __init__(self, policy: Policy, environ: Mapping[str, str]) -> None:
+        files = policy.files
+        self.policy = policy
+        self.trees = scratch.writable_trees(policy)
+        self.caches = [cache for cache in scratch.caches(policy, environ) if not self.in_tree(cache.path)]
+        self.private_tmp = not self.in_tree(scratch.TMP)
+        self.devices = _devices(policy)
+        self.broker_reads = False
+        self.hidden: list[str] = []
+        allow_globs = [
+            rule
+            for rules in (files.allow_read, files.allow_write)
+            for rule in rules.rules
+            if rule.pattern.glob
+        ]
+        for rule in files.deny_read.rules:
+            path = rule.pattern.base
+            if rule.pattern.glob or rule.exceptions:
+                self.broker_reads = True
+            elif files.read(path).allowed:
+                continue
+            elif self.in_tree(path) or any(within(allow.pattern.base, path) for allow in allow_globs):
+                self.broker_reads = True
+            else:
+                self.hidden.append(path)
+        self.reopened = [
+            path
+            for path in {rule.pattern.base for rule in files.allow_read.rules}
+            if files.deny_read.hits(path) and files.read(path).allowed and not self.in_tree(path)
+        ]
+
+    def in_tree(self, path: str) -> bool:
+        return any(within(path, tree) for tree in self.trees)
+
+
+def _devices(policy: Policy) -> list[str]:
+    """The host's device nodes and folders of them that the policy grants."""
+    granted = PathSet(policy.devices)
+    found = []
+    pending = ["/dev"] if policy.devices else []
+    while pending:
+        with os.scandir(pending.pop()) as entries:
+            for entry in entries:
+                position = granted.at(entry.path)
+                if position.hits:
+                    found.append(entry.path)
+                elif position.open and entry.is_dir(follow_symlinks=False):
+                    pending.append(entry.path)
+    return outermost(found)

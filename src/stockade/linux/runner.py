@@ -1,0 +1,144 @@
+"""A runner: a confined process that starts commands, one at a time, and reaps what they leave.
+
+It is forked and confined ahead of time, so starting a command costs one posix_spawn. It is a
+subreaper with a seccomp listener of its own, so its descendants are one command's whole tree.
+"""
+
+from __future__ import annotations
+
+import _signal
+import errno
+import fcntl
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Collection
+
+    from stockade.channel import Channel
+
+_IGNORED_BY_PYTHON = (_signal.SIGPIPE, _signal.SIGXFSZ)
+
+
+def serve(channel: Channel, listed: dict[str, int], adjust: Callable[[dict[str, str]], None]) -> None:
+    """Answer requests until the owner hangs up or a command leaves processes behind.
+
+    `listed` are the folders that this runner's read rights were drawn from. If the host has changed
+    one, the rights are out of date, and the owner is told to take a new runner.
+    """
+    environment: dict[bytes, bytes] = {}
+    first = True
+    usual_umask = os.umask(0)
+    while True:
+        request, fds = channel.receive()
+        if not request:
+            return
+        if not first and any(_modified(folder) != time for folder, time in listed.items()):
+            channel.send(("stale",))
+            return
+        first = False
+        program, argv, env, cwd, targets, umask, group, mask = request
+        if env is not None:
+            adjust(env)
+            environment = {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
+        try:
+            os.chdir(cwd)
+            os.umask(usual_umask if umask < 0 else umask)
+            pid = _spawn(program, argv, environment, _wire(fds, targets), group, mask)
+        except OSError as error:
+            channel.send(("failed", error.errno, error.filename))
+            continue
+        finally:
+            for fd in fds:
+                os.close(fd)
+        handle = os.pidfd_open(pid)
+        channel.send(("started",), [handle])
+        os.close(handle)
+        if not _follow(channel, pid):
+            return
+
+
+def _modified(folder: str) -> int:
+    try:
+        return os.stat(folder).st_mtime_ns
+    except OSError:
+        return 0
+
+
+def _wire(fds: list[int], targets: list[int]) -> list[tuple[int, ...]]:
+    """posix_spawn's file actions to put each descriptor at its target, and close unused standard ones."""
+    highest = max(targets, default=0)
+    for index, fd in enumerate(fds):
+        if fd <= highest:  # An earlier dup2 could overwrite it.
+            fds[index] = fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, highest + 1)
+            os.close(fd)
+    actions: list[tuple[int, ...]] = [(os.POSIX_SPAWN_DUP2, *pair) for pair in zip(fds, targets, strict=True)]
+    return actions + [(os.POSIX_SPAWN_CLOSE, fd) for fd in (0, 1, 2) if fd not in targets]
+
+
+def _spawn(
+    program: bytes,
+    argv: list[bytes],
+    env: dict[bytes, bytes],
+    actions: list[tuple[int, ...]],
+    group: str,
+    mask: Collection[int],
+) -> int:
+    """execvp(3): search the command's own PATH, and report the most telling failure."""
+    folders = [b""] if b"/" in program else env.get(b"PATH", b"/bin:/usr/bin").split(b":")
+    failure = errno.ENOENT
+    for folder in folders if program else ():
+        path = folder + b"/" + program if folder else program
+        if len(folders) > 1 and not os.access(path, os.F_OK):
+            continue
+        try:
+            if group == "session":
+                return os.posix_spawn(
+                    path,
+                    argv,
+                    env,
+                    file_actions=actions,
+                    setsigmask=mask,
+                    setsigdef=_IGNORED_BY_PYTHON,
+                    setsid=True,
+                )
+            return os.posix_spawn(
+                path,
+                argv,
+                env,
+                file_actions=actions,
+                setsigmask=mask,
+                setsigdef=_IGNORED_BY_PYTHON,
+                setpgroup=0,
+            )
+        except OSError as error:
+            if error.errno == errno.ENOEXEC and group == "job":  # A shell runs such a file as a script.
+                return _spawn(b"/bin/sh", [b"sh", path, *argv[1:]], env, actions, group, mask)
+            if failure == errno.ENOENT and error.errno:
+                failure = error.errno
+    raise OSError(failure, os.strerror(failure), os.fsdecode(program))
+
+
+def _follow(channel: Channel, command: int) -> bool:
+    """Report the command's stops and its end. True if it left nothing running."""
+    while True:
+        pid, status = os.waitpid(-1, os.WUNTRACED)
+        if pid != command:
+            continue
+        if not os.WIFSTOPPED(status):
+            break
+        channel.send(("stopped", os.WSTOPSIG(status)))
+    idle = _reap(os.WNOHANG)
+    channel.send(("exited", status, idle))
+    if not idle:
+        _reap(0)
+    return idle
+
+
+def _reap(options: int) -> bool:
+    try:
+        while os.waitpid(-1, options)[0]:
+            pass
+    except ChildProcessError:
+        return True
+    return False

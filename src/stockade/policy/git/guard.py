@@ -1,0 +1,251 @@
+"""Verdicts on changes to git's own files, in every repository at any depth.
+
+The invariant: a folder that git would accept as a git directory holds no hook, config entry or
+pointer that a command chose and that is not known to be harmless. Changes inside such a folder are
+judged one by one, and a folder is audited at the moment it would become one.
+"""
+
+from __future__ import annotations
+
+import os
+
+from stockade.policy.actions import ATTRIBUTES, EDIT, MKDIR, REMOVE, REPLACE
+from stockade.policy.files import protected
+from stockade.policy.git import layout
+from stockade.policy.git.harmless import config_objection, todo_objection
+from stockade.policy.git.layout import exists, is_git_dir
+from stockade.policy.paths import fold, join, names, parent, within
+from stockade.policy.verdict import Origin, Rule, Verdict
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from stockade.policy.model import Policy
+
+# Files that may change once their new content has been checked.
+CONFIG, MODULES, POINTER, TODO = "config", "modules", "pointer", "todo"
+_TODO = "rebase-merge/git-rebase-todo"
+_CHECKED_INSIDE = {"config": CONFIG, "config.worktree": CONFIG, "commondir": POINTER, _TODO: TODO}
+
+_MARKERS = {name.lower() for name in layout.MARKERS}
+_NAMES = _MARKERS | {"config", "config.worktree", ".git", ".gitmodules", "hooks", "rebase-merge"}
+_NAMES |= {"git-rebase-todo", "alternates"}
+_SHELLS = ("sh", "bash", "dash", "zsh", "ash", "ksh", "fish")
+
+
+def _refuse(path: str, what: str, reason: str) -> Verdict:
+    return protected(path, reason, Rule(what, Origin.built_in("git")))
+
+
+class GitGuard:
+    def __init__(self, policy: Policy) -> None:
+        self._files = policy.files
+        self._cwd = policy.cwd
+        self._home = policy.home
+        self._trusted: dict[str, dict[str, str]] = {}
+        # The repositories that the user started in or named cannot lose their config and hooks.
+        self._own: set[str] = set()
+        roots = {rule.pattern.base for rule in policy.files.allow_write.rules}
+        folder = policy.cwd
+        while folder != "/":
+            roots.add(folder)
+            folder = parent(folder)
+        for root in roots:
+            if exists(join(root, ".git")):
+                self._own.update((join(root, ".git"), *layout.git_dirs(root)))
+
+    def forget(self) -> None:
+        """Drop what was read from the disk: the host may have changed it."""
+        self._trusted.clear()
+
+    def concerns(self, folder: str) -> bool:
+        """Whether a name in `folder` can matter even if `watches` says it does not."""
+        return "/hooks" in fold(folder) or any(
+            within(folder, path) or within(path, folder) for path in self._trusted_at(folder)
+        )
+
+    @staticmethod
+    def watches(name: str) -> bool:
+        return fold(name) in _NAMES
+
+    def refusal(self, path: str, action: str, program: str) -> Verdict | None:
+        """An EDIT or REPLACE of a file that has a `content_kind` must also pass `content_refusal`."""
+        folder, _, name = path.rpartition("/")
+        verdict = (
+            self._trusted_refusal(path, action)
+            or self._hook_refusal(path, action)
+            or self._name_refusal(path, folder or "/", fold(name), action, program)
+        )
+        return None if verdict is None or self._lifted(path) else verdict
+
+    def _lifted(self, path: str) -> bool:
+        """Whether a trusted grant names the path, or the protected folder that it lies in."""
+        folders = [folder for folder in self._trusted_at(parent(path)) if within(path, folder)]
+        git_dir = self._hooks_owner(path)
+        if git_dir is not None:
+            folders.append(join(git_dir, "hooks"))
+        return self._files.lifted(path, len(names(max(folders, key=len, default=path))))
+
+    def _trusted_at(self, folder: str) -> dict[str, str]:
+        """What the repositories around `folder` have git read or run."""
+        found = self._trusted.get(folder)
+        if found is None:
+            missing = [folder]
+            while missing[-1] != "/" and missing[-1] not in self._trusted:
+                missing.append(parent(missing[-1]))
+            found = self._trusted.get(missing[-1], {})
+            for each in reversed(missing):
+                dot_git = join(each, ".git")
+                if each not in self._trusted and exists(dot_git):  # noqa: SIM102
+                    # A linked worktree that a command adds has to check its tracked hooks out.
+                    if dot_git in self._own or os.path.isdir(dot_git):
+                        found = found | layout.trusted_paths(each, layout.git_dirs(each), self._home)
+                self._trusted[each] = found
+        return found
+
+    def _trusted_refusal(self, path: str, action: str) -> Verdict | None:
+        for trusted, why in self._trusted_at(parent(path)).items():
+            if within(path, trusted):
+                if action == REMOVE and not self._in_own_checkout(trusted):
+                    continue
+            elif not within(trusted, path) or action in (EDIT, ATTRIBUTES, MKDIR) or (action == REMOVE and not (exists(trusted) and self._in_own_checkout(trusted))):
+                continue
+            return _refuse(path, why, "the host's git reads or runs it")
+        return None
+
+    def _in_own_checkout(self, trusted: str) -> bool:
+        return any(trusted in self._trusted_at(parent(own)) for own in self._own)
+
+    def _hooks_owner(self, path: str) -> str | None:
+        """The git directory whose `hooks` folder is or holds `path`."""
+        parts = path.split("/")
+        for index, name in enumerate(parts):
+            if fold(name) == "hooks" and is_git_dir(folder := "/".join(parts[:index]) or "/"):
+                return folder
+        return None
+
+    def _hook_refusal(self, path: str, action: str) -> Verdict | None:
+        git_dir = self._hooks_owner(path)
+        if git_dir is None:
+            return None
+        inside = names(path)[len(names(git_dir)) + 1 :]
+        if git_dir in self._own:
+            fine = action == MKDIR and not inside
+        elif action == REMOVE:
+            fine = True
+        elif not inside:
+            fine = action in (MKDIR, ATTRIBUTES)
+        elif exists(join(git_dir, "HEAD")):
+            fine = len(inside) == 1 and inside[0].endswith(".sample")
+        else:  # Perhaps an application's own folder, beside its `objects` and `refs`.
+            fine = fold(inside[0]) not in layout.HOOKS
+        return None if fine else _refuse(path, "hooks", "the host's git would run it")
+
+    def _name_refusal(self, path: str, folder: str, name: str, action: str, program: str) -> Verdict | None:
+        if name not in _NAMES:
+            return None
+        if path in self._own and action != MKDIR and not (action == ATTRIBUTES and os.path.isdir(path)):
+            return _refuse(path, ".git", "it decides which config and hooks the host's git uses")
+        if folder == self._cwd and self._marks_bare_repository(path, action):
+            return _refuse(path, "bare repository", "it would help make the project a bare git repository")
+        if name == "alternates" and parent(parent(folder)) in self._own:
+            return _refuse(path, "alternates", "it would redirect the host's git")
+        if name == "rebase-merge" and action not in (MKDIR, ATTRIBUTES, REMOVE) and is_git_dir(folder):
+            return _refuse(path, name, "the host's git would follow the steps in it")
+        kind = self.content_kind(path)
+        if kind is None or self._may_touch(kind, path, action, program):
+            return None
+        return _refuse(path, kind, "the host's git trusts it, so only git may change it, in harmless ways")
+
+    def _marks_bare_repository(self, path: str, action: str) -> bool:
+        name = os.path.basename(path)
+        if action == REMOVE or is_git_dir(self._cwd):
+            return False
+        if name == "config":
+            return action != MKDIR and not os.path.isdir(path)
+        return name == "HEAD" or (name in ("objects", "refs") and not exists(path))
+
+    def _may_touch(self, kind: str, path: str, action: str, program: str) -> bool:
+        """`program` only decides who is spared a late refusal. Safety rests on the content check."""
+        own = kind != TODO and (kind == MODULES or parent(path) in self._own)
+        if action in (MKDIR, REPLACE):
+            return action == REPLACE or not own
+        if action == REMOVE:
+            return not own or (kind == MODULES and program == "git")
+        if action == ATTRIBUTES:  # `git init` changes its config's mode to learn whether modes stick.
+            return not own or program == "git"
+        if action != EDIT or (kind == CONFIG and exists(path)):
+            return False
+        return kind == TODO or (program == "git" if own else program not in _SHELLS)
+
+    def content_kind(self, path: str) -> str | None:
+        """Which check new content for `path` must pass, if any."""
+        folder, name = parent(path), fold(path.rpartition("/")[2])
+        if name not in _NAMES or self._files.lifted(path, len(names(path))):
+            return None
+        if name == ".git":
+            return POINTER
+        if name == ".gitmodules":
+            return MODULES if folder == self._cwd or join(folder, ".git") in self._own else None
+        if name == "git-rebase-todo":
+            folder, name = parent(folder), f"{fold(os.path.basename(folder))}/{name}"
+        kind = _CHECKED_INSIDE.get(name)
+        if kind and (is_git_dir(folder) or (kind == POINTER and layout.has_layout(folder, name))):
+            return kind
+        return None
+
+    def content_refusal(self, kind: str, path: str, new: bytes, old: bytes) -> Verdict | None:
+        if kind == TODO:
+            reason = todo_objection(new)
+        elif kind == POINTER:
+            reason = self._pointer_objection(path, new)
+        else:
+            reason = config_objection(old, new, lambda value: self._is_submodule_tree(path, value))
+        return None if reason is None else _refuse(path, kind, reason)
+
+    def _pointer_objection(self, path: str, new: bytes) -> str | None:
+        if fold(os.path.basename(path)) == "commondir":
+            fine = new == b"../..\n" and os.path.basename(parent(parent(path))) == "worktrees"
+        else:
+            fine = new.startswith(b"gitdir: ") and self._guarded(layout.pointer_target(path, new))
+        return None if fine or not new else "it would redirect the host's git"
+
+    def _guarded(self, path: str) -> bool:
+        return bool(self._files.allow_write.hits(path))
+
+    def _is_submodule_tree(self, config: str, value: str) -> bool:
+        tree = os.path.realpath(os.path.join(parent(config), value))
+        return "/modules/" in config and self._files.write(tree).allowed and not within(self._cwd, tree)
+
+    def awakened(self, path: str) -> str | None:
+        """The folder that would become a git directory if `path` came to exist."""
+        folder, name = parent(path), fold(path.rpartition("/")[2])
+        if name in _MARKERS and layout.has_layout(folder, name) and not is_git_dir(folder):
+            return folder
+        return None
+
+    def audit(self, folder: str) -> Verdict | dict[str, bytes]:
+        """Refuse a folder as a git directory, or give the checked content of each file that matters.
+
+        The caller must replace those files with fresh copies: a command may hold the old ones open.
+        """
+        checked = {}
+        try:
+            for name in ("hooks", "rebase-merge"):
+                if os.path.islink(path := join(folder, name)):
+                    raise ValueError("is a link")
+            if os.path.isdir(path := join(folder, "hooks")) and any(
+                fold(name) in layout.HOOKS for name in os.listdir(path)
+            ):
+                raise ValueError("holds a hook")
+            for name, kind in _CHECKED_INSIDE.items():
+                path = join(folder, name)
+                if exists(path) and (os.path.islink(path) or not os.path.isdir(path)):
+                    checked[path] = layout.read_file(path)
+                    verdict = self.content_refusal(kind, path, checked[path], b"")
+                    if verdict is not None:
+                        raise ValueError(verdict.reason)
+        except (ValueError, OSError) as error:
+            rule = Rule("new repository", Origin.built_in("git"))
+            reason = f"it would make a git directory whose {os.path.basename(path)} {error}"
+            return Verdict.deny(reason, rule, f"remove {path} first")
+        return checked
