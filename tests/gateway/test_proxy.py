@@ -70,6 +70,28 @@ def test_a_download_is_whole_or_an_error(rig, serve, before, after, complete):
     assert not complete or result.stdout == BULK
 
 
+def test_a_server_may_answer_before_the_upload_ends(rig, serve):
+    def refuse(sock):
+        sock.recv(4096)
+        sock.sendall(b"HTTP/1.1 413 Too large\r\nContent-Length: 2\r\nConnection: close\r\n\r\nno")
+
+    wire = rig.proxy()
+    port = serve(refuse)
+    wire.send(b"POST http://one.test:%d/ HTTP/1.1\r\nHost: one.test\r\nContent-Length: 9\r\n\r\n1" % port)
+    assert wire.response() == (413, b"no")
+    assert wire.rest() == b""
+
+
+def test_a_malformed_body_is_not_passed_on(rig, serve):
+    received = []
+    port = serve(lambda sock: received.append(sock.recv(4096, socket.MSG_WAITALL)))
+    wire = rig.proxy()
+    wire.send(b"POST http://one.test:%d/ HTTP/1.1\r\nHost: one.test\r\n" % port)
+    wire.send(b"Transfer-Encoding: chunked\r\n\r\n2\r\nok\r\nGET / HTTP/1.1\r\n\r\n")
+    assert wire.response()[0] == 400
+    assert received[0].endswith(b"2\r\nok\r\n")
+
+
 def test_head_has_no_body(rig, web):
     url = f"http://one.test:{web.port}/"
     assert rig.curl("-I", url, url).stdout.count(b"200 OK") == 2

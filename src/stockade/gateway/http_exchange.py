@@ -73,7 +73,7 @@ class Exchange:
             if self._upload:
                 self._upload.wait()
         if self._upload_error:
-            client.dismiss(b"")
+            client.linger()
             return False
         if response.status == 101:
             relay(client, upstream, self._workers)

@@ -64,6 +64,7 @@ class Gateway:
     def start(self) -> None:
         for listener in (self._proxy, self._direct):
             listener.listen(MAX_CONNECTIONS)
+            _stop_pacing(listener)
         for fd, take in (
             (self._direct.fileno(), self._switchboard.accept),
             (self._dial.fileno(), self._take_dial),
@@ -180,6 +181,14 @@ class Gateway:
     def _reply(self, serial: int, code: int) -> None:
         with self._reply_lock:
             self._dial.send((serial, code))
+
+
+def _stop_pacing(listener: socket.socket) -> None:
+    """Where BBR is the default, it paces even the loopback, and halves the speed of a download."""
+    try:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
+    except OSError:
+        pass
 
 
 def _source(peer: str) -> str:

@@ -119,8 +119,11 @@ class Stream:
         self.stop_reading()
 
     def dismiss(self, answer: bytes) -> None:
-        """Send a last answer, then read on for a moment: closing on unread bytes would reset it away."""
         self.send(answer)
+        self.linger()
+
+    def linger(self) -> None:
+        """End, then read on for a moment: closing on unread bytes would reset away what was just sent."""
         self.end()
         deadline = time.monotonic() + _LINGER_SECONDS
         while self.receive(deadline):

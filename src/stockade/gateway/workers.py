@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 _IDLE_SECONDS = 5.0
+_MAX_IDLE = 32
 
 
 class Task:
@@ -78,7 +79,7 @@ class Workers:
             self.attempt(task.run)
             task.finish()
             with self._lock:
-                if self._closed:
+                if self._closed or len(self._idle) >= _MAX_IDLE:
                     return
                 self._idle.append(inbox)
 
