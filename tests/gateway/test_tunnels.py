@@ -156,6 +156,18 @@ def test_a_request_cannot_hide_behind_a_pause(rig, echo, monkeypatch):
     assert len(rig.reports) == 1
 
 
+@pytest.mark.parametrize("line", [b"x" * 300_000, b"ODD /" + b"x" * 300_000], ids=["word", "words"])
+@pytest.mark.parametrize("end", [b"\n", b" HTTP/1.1\r\n"], ids=["text", "request"])
+def test_a_long_first_line_passes_unless_it_ends_as_a_request(rig, sink, line, end):
+    port, received = sink
+    wire = rig.tunnel("socks", "one.test", port)
+    with contextlib.suppress(OSError):
+        wire.send(line + end)
+        wire.socket.shutdown(socket.SHUT_WR)
+    assert (received() == line + end) == (end == b"\n")
+    assert len(rig.reports) == (end != b"\n")
+
+
 def test_a_websocket_upgrade_works(rig, way, web):
     wire = rig.tunnel(way, "one.test", web.port)
     wire.send(GOOD + UPGRADE % (b"/upgrade", b"websocket"))

@@ -27,7 +27,7 @@ _USUAL_METHODS = (b"GET", b"HEAD", b"POST", b"PUT", b"DELETE", b"OPTIONS", b"PAT
 
 
 class Unclear(Exception):
-    """The first line was too long to judge, or proved to be HTTP after part of it had been passed on."""
+    """The first line proved to be HTTP after part of it had been passed on."""
 
 
 def is_http(start: bytes) -> bool | None:
@@ -47,6 +47,15 @@ def _is_target(text: bytes) -> bool:
     return text.lstrip().lower().startswith((b"/", b"http:", b"https:"))
 
 
+def _shortened(start: bytes) -> bytes:
+    """A short stand-in for an unfinished line, which `is_http` judges alike whatever follows."""
+    if len(start) <= MAX_HEAD:
+        return start
+    method, space, rest = start.translate(_TO_SPACES).lstrip().partition(b" ")
+    rest = rest.lstrip()
+    return b" " + method[:16] + space + (rest if len(rest) <= 16 else rest[:8] + rest[-8:])
+
+
 def speaks_http(client: Stream, upstream: Stream, await_client: Callable[[], None]) -> bool:
     """Read until the answer is known. What the client has sent stays in its buffer, or has been passed on.
 
@@ -55,13 +64,11 @@ def speaks_http(client: Stream, upstream: Stream, await_client: Callable[[], Non
     """
     passed = b""
     while (verdict := is_http(passed + client.buffer)) is None:
-        if len(passed) + len(client.buffer) > MAX_HEAD:
-            raise Unclear
-        hold = 0 if passed or _BINARY.search(client.buffer) else HOLD_SECONDS
+        hold = 0 if passed or len(client.buffer) > MAX_HEAD or _BINARY.search(client.buffer) else HOLD_SECONDS
         try:
             more = client.fill(time.monotonic() + hold)
         except TimeoutError:
-            passed += client.buffer
+            passed = _shortened(passed + client.buffer)
             upstream.send(client.buffer)
             client.buffer = b""
             await_client()
