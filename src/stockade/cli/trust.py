@@ -64,9 +64,11 @@ def _show(settings: Settings) -> None:
 
 def _consents(arguments: Arguments) -> bool:
     """With nobody to ask, the command itself is the consent: no sandboxed command can give it."""
-    if "--yes" in arguments.values or not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+    if "--yes" in arguments.values or not (sys.stdin and sys.stdin.isatty()):
         return True
+    sys.stdout.flush()
+    print("\nTrust these? [y/N] ", end="", file=sys.stderr, flush=True)
     try:
-        return input("\nTrust these? [y/N] ").strip().lower() in ("y", "yes")
-    except (EOFError, KeyboardInterrupt):
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
+    except KeyboardInterrupt:
         return False

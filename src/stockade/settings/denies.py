@@ -46,7 +46,8 @@ def _linked_matches(places: Places, globs: list[PathRule]) -> list[PathRule]:
     """Where a glob matches a symlink in its first folder, such as `.env`, the target is meant too."""
     links = [link for base in {rule.pattern.base for rule in globs} for link in links_in(base, 1)]
     matcher = PathSet(globs if links else ())
-    return [_at(places.resolve(link)[0], rule) for link in links for rule, _ in matcher.hits(link)[:1]]
+    matches = [(places.resolve(link)[0], rule) for link in links for rule, _ in matcher.hits(link)[:1]]
+    return [_at(target, rule) for target, rule in matches if target != os.devnull]
 
 
 def ignores_case(folder: str) -> bool:

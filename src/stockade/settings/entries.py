@@ -46,6 +46,11 @@ class Source:
         self.path = path
         self.srt = False
 
+    def section(self, name: str) -> dict[str, Any]:
+        """A section of `sandbox`, in either format, once the document is validated."""
+        sandbox = self.document if self.srt else self.document.get("sandbox") or {}
+        return sandbox.get(name) or {}
+
 
 class Target:
     """What a path entry names, and the symlinks that lead there.
@@ -134,7 +139,7 @@ class Settings:
     def writes_are_listed(self) -> bool:
         """srt's meaning: a file that lists writable paths leaves out the working directory."""
         return any(
-            source.srt and (source.document.get("filesystem") or {}).get("allowWrite") is not None
+            source.srt and source.section("filesystem").get("allowWrite") is not None
             for source in self.sources
         )
 

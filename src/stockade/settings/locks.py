@@ -66,17 +66,17 @@ def _managed_locks(settings: Settings) -> Iterator[Lock]:
     disabling = [entry for entry in settings.all("sandbox.filesystem.disabled") if entry.value]
     if settings.places.environ.get("CLAUDE_CODE_SUBPROCESS_ENV_SCRUB", "") not in ("", "0", "false"):
         yield "CLAUDE_CODE_SUBPROCESS_ENV_SCRUB", disabling
-    elif disabling and any(map(_is_managed_file_rule, settings.entries)):
+    elif disabling and _has_managed_file_rules(settings):
         yield "managed file rules", [entry for entry in disabling if entry.origin.scope != "managed"]
 
 
-def _is_managed_file_rule(entry: Entry) -> bool:
-    about_files = (
-        entry.origin.key.startswith("sandbox.filesystem.")
-        or entry.key in (DENY_READ, DENY_WRITE)
-        or (entry.key == "sandbox.credentials.preset" and entry.value == "standard")
+def _has_managed_file_rules(settings: Settings) -> bool:
+    managed = [source for source in settings.sources if source.scope == "managed"]
+    return (
+        any(source.section("filesystem") for source in managed)
+        or any(entry.origin.scope == "managed" for entry in settings.all(DENY_READ, DENY_WRITE))
+        or settings.says("sandbox.credentials.preset", "standard", "managed")
     )
-    return about_files and entry.origin.scope == "managed"
 
 
 def _repository_locks(settings: Settings) -> Iterator[Lock]:

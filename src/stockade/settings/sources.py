@@ -37,7 +37,7 @@ def find_sources(
     user_file = join(places.claude, "settings.json")
     project_file = join(cwd, ".claude/settings.json")
     sources += _files("local", local_files(places), cwd)
-    if places.resolve(parent(project_file))[0] != places.resolve(places.claude)[0] or not places.cwd_is_broad:
+    if places.resolve(parent(project_file))[0] != places.resolve(places.claude)[0]:  # As in the home folder.
         sources += _files("project", [project_file], cwd)
     sources += _files("user", [user_file], places.claude)
 

@@ -14,8 +14,11 @@ def bare(name: str) -> str:
 def nearest(name: str, known: Iterable[str]) -> str | None:
     """The known name within a slip or two of `name`, apart from case, dashes and underscores."""
     written = bare(name)
-    candidates = [(candidate, bare(candidate)) for candidate in known]
-    for slips in range(2 if len(written) < 8 else 3):
+    most = 1 if len(written) < 8 else 2
+    # Each slip brings in at most one new letter, which rules out nearly every name at little cost.
+    letters = set(written)
+    candidates = [(each, bare(each)) for each in known if len(letters.difference(each.lower())) <= most]
+    for slips in range(most + 1):
         for candidate, spelled in candidates:
             if _within(written, spelled, slips):
                 return candidate

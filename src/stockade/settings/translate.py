@@ -114,8 +114,7 @@ def _synonym(settings: Settings, entry: Entry, key: str) -> list[Entry]:
 
 def _host(entry: Entry, key: str, text: str, reason: str = "") -> Entry:
     if key == DENY_HOST and not reason:
-        section = entry.source.document if entry.source.srt else entry.source.document.get("sandbox") or {}
-        reason = ((section.get("network") or {}).get("deniedDomainReasons") or {}).get(text, "")
+        reason = (entry.source.section("network").get("deniedDomainReasons") or {}).get(text, "")
     try:
         return entry.meaning(key, HostRule(text, entry.origin, reason))
     except ValueError as failure:

@@ -48,7 +48,6 @@ class _Validator:
         self._source = source
         self._settings = settings
         self._unknown = 0
-        self._places: dict[str, str] = {}
 
     def section(self, section: str, members: dict[str, Any]) -> None:
         for member, value in members.items():
@@ -126,14 +125,14 @@ class _Validator:
         if "." in member and (name in KEYS or name in SECTIONS or f"sandbox.{member}" in KEYS):
             raise error(self._where(name), "a key cannot hold dots; write it as nested objects")
         if section:
-            siblings = (known for known in (*KEYS, *SECTIONS) if known.rpartition(".")[0] == section)
+            siblings = (known for known in _NAMES if known.rpartition(".")[0] == section)
             self._refuse_near_miss(name, member, _by_last_name(siblings))
-            self._refuse_near_miss(name, member, _by_last_name((*KEYS, *SECTIONS)))
+            self._refuse_near_miss(name, member, _HOMES)
             self._warn(name)
+        elif bare(member) in _HOMES:
+            self._refuse_near_miss(name, member, _HOMES)
         else:
-            self._places = self._places or _by_last_name((*KEYS, *SECTIONS))
-            misplaced = [self._places[bare(member)]] if bare(member) in self._places else []
-            self._refuse_near_miss(name, member, _by_last_name((*misplaced, *SECTIONS)))
+            self._refuse_near_miss(name, member, _SECTIONS)
 
     def _refuse_near_miss(self, name: str, member: str, known: dict[str, str]) -> None:
         self._unknown += 1
@@ -156,3 +155,9 @@ def _by_last_name(names: Iterable[str]) -> dict[str, str]:
     for name in names:
         found.setdefault(name.rpartition(".")[2].lower(), name)
     return found
+
+
+_NAMES = (*SECTIONS, *KEYS)
+_SECTIONS = _by_last_name(SECTIONS)
+# Where a misplaced key most likely belongs.
+_HOMES = _by_last_name(("permissions.allow", "permissions.ask", "permissions.deny", *_NAMES))
