@@ -47,6 +47,7 @@ def test_a_file_is_read_however_it_was_saved(world, content):
         ({"sandbox": {"filesystem": {"denyReed": []}}}, "did you mean sandbox.filesystem.denyRead"),
         ({"sandbox": {"filesystem": {"deny_write": []}}}, "did you mean sandbox.filesystem.denyWrite"),
         ({"sandbox": {"filesystem": {"deny": [{"path": "x", "acess": "write"}]}}}, "did you mean access"),
+        ({"sandbox": {"filesystem": {"allow": [{"path": "x", "access": "read"}]}}}, "use only path"),
         ({"sandbox": {"allowedDomains": []}}, "did you mean sandbox.network.allowedDomains"),
         ({"sandbox": {"denyRead": []}}, "did you mean sandbox.filesystem.denyRead"),
         ({"sandbox": {"permissions": {}}}, "did you mean permissions"),

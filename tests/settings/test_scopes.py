@@ -65,6 +65,14 @@ def test_trust_is_bound_to_content_and_folder(world):
     assert not reaches(world.load(), "a.test")
 
 
+def test_trust_is_bound_to_the_whole_of_a_map(world):
+    world.put("project", {"sandbox": {"ignoreViolations": {"name": ["x"]}}})
+    world.trust()
+    assert world.load().ignore_violations == {"name": ["x"]}
+    world.put("project", {"sandbox": {"ignoreViolations": {"name": ["x"], "*": ["/"]}}})
+    assert world.load().ignore_violations == {}
+
+
 def test_trust_is_bound_to_resolved_targets(world):
     link = world.root / "link"
     link.symlink_to(world.outside)

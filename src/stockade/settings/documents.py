@@ -32,7 +32,8 @@ def read_document(path: str) -> dict[str, Any]:
         if not inherited and os.path.exists(path) and not os.path.isfile(path):
             raise error(path, "is not a regular file; replace it with a JSON file")
         with open(os.open(path, os.O_RDONLY | (0 if inherited else os.O_NONBLOCK)), "rb") as file:
-            data = file.read(MAX_BYTES + 1) or b""
+            size = MAX_BYTES if inherited else min(os.fstat(file.fileno()).st_size, MAX_BYTES)
+            data = file.read(size + 1) or b""
     except OSError as failure:
         raise error(path, f"cannot be read ({failure.strerror}); check the path and its mode") from None
     if len(data) > MAX_BYTES:

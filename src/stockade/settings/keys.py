@@ -40,7 +40,7 @@ def _map(value: Shape) -> Shape:
 
 
 def _record(*required: str, **fields: Shape) -> Shape:
-    return {"type": "object", "properties": fields, "required": list(required)}
+    return {"type": "object", "properties": fields, "required": list(required), "additionalProperties": False}
 
 
 def _choice(*values: str) -> Shape:
@@ -114,7 +114,7 @@ _SANDBOX = {
     "seccomp": _inert(_OBJECT, _HELPER),
     "javaAgentJarPath": _inert(_TEXT, _HELPER),
     "windows": _inert(_OBJECT, "it is for Windows"),
-    "git": _inert(_record(safeDirectories=_TEXTS), "Stockade adds nothing to git's configuration"),
+    "git": _inert(_OBJECT, "Stockade adds nothing to git's configuration"),
     "mandatoryDenySearchDepth": _inert({"type": "integer", "minimum": 1, "maximum": 10}, "there is no scan"),
     "default": _DEFAULT,
     "filesystem.allowWrite": Key(_PATHS, "More writable paths.", ALWAYS),

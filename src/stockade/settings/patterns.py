@@ -70,7 +70,10 @@ def _trimmed(parts: list[str]) -> list[str]:
 
 def _check(settings: Settings, entry: Entry, text: str) -> None:
     if not is_usable_path(text):
-        raise entry.error(f"a path must hold 1 to {MAX_PATH} bytes and no NUL; correct or remove the entry")
+        fix = "correct the entry, or use a UTF-8 locale"
+        raise entry.error(
+            f"a path must hold 1 to {MAX_PATH} bytes of the locale's encoding and no NUL; {fix}"
+        )
     if text.startswith("$") or ("{" in text and "," in text):
         settings.remark(entry, "is taken literally: variables and braces are not expanded")
     elif text != text.strip():

@@ -36,9 +36,12 @@ def _type(value: object) -> str:
     return _TYPES.get(type(value)) or ("string" if isinstance(value, str) else "")
 
 
-def _text(value: object) -> str:
-    if isinstance(value, dict) and (named := value.get("path") or value.get("domain") or value.get("name")):
-        value = named
+def _text(value: object, shape: Shape) -> str:
+    """A record in a list goes by its first required field. Anything else is spelled out whole."""
+    if isinstance(value, dict) and "items" in shape:
+        for option in shape["items"].get("anyOf", (shape["items"],)):
+            if option.get("required"):
+                return str(value[option["required"][0]])
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
@@ -82,7 +85,7 @@ class _Validator:
             elif key.who == TRUSTED and widens and source.scope in REPOSITORY_SCOPES:
                 self._settings.notice(f"{self._where(name)} counts only in user settings or --settings")
             else:
-                self.entries.append(Entry(name, item, _text(item), origin, source, widens))
+                self.entries.append(Entry(name, item, _text(item, key.shape), origin, source, widens))
 
     def _check(self, value: Any, shape: Shape, name: str) -> None:
         if not shape:
@@ -114,7 +117,8 @@ class _Validator:
                 self._check(item, fields[field], f"{name}.{field}")
             else:
                 self._refuse_near_miss(f"{name}.{field}", field, {known: known for known in fields})
-                self._warn(f"{name}.{field}")
+                # It may have been meant to limit the entry.
+                raise error(self._where(f"{name}.{field}"), f"unknown key; use only {', '.join(fields)}")
         for field in shape.get("required", ()):
             if field not in value:
                 raise error(self._where(name), f'has no "{field}"; add it')
