@@ -21,6 +21,11 @@ def test_protected_names_hold_at_the_top_of_each_root(world, name):
         assert world.writes(policy, root / "config/app.rb")
 
 
+def test_only_an_added_directory_is_a_root_inside_the_project(world):
+    assert world.writes(world.load(allow_write="sub"), "sub/.vscode/x")
+    assert not world.writes(world.load(add_dir="sub"), "sub/.vscode/x")
+
+
 def test_ancestors_are_protected_once_writable(world):
     policy = world.load(allow_write=world.root)
     assert world.writes(policy, world.root / "x")

@@ -13,6 +13,7 @@ from stockade.policy.model import Policy
 from stockade.policy.paths import PathRule
 from stockade.policy.verdict import BUILT_IN, Rule
 from stockade.settings import Settings, build_policy
+from stockade.settings.entries import COMMAND_LINE
 from stockade.settings.keys import KEYS
 
 _TITLES = {
@@ -100,6 +101,8 @@ def _print(described: dict[str, Any]) -> None:
 
 def _columns(row: dict[str, Any], redacted: list[str]) -> tuple[str, str]:
     value = row["value"] + "".join(f" except {pattern}" for pattern in row.get("except", ()))
+    if row["file"] == COMMAND_LINE:
+        return value, row["key"]
     if row["scope"] != BUILT_IN:
         return value, f"{row['key']} in {row['file']}"
     return value, f"built-in: {row['key']}" + ", shown without its secrets" * (value in redacted)

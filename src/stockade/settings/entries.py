@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from stockade.settings.places import Places
 
 COMMAND_LINE = "command line"
+# The scope of an added directory's rule. It is not a trusted one, so it lifts no built-in rule.
+ADDED = "added"
 
 # The keys that all spellings of a sandbox rule are translated to. A path's value is a `Target`.
 ALLOW_WRITE, DENY_WRITE, ADD_DIRECTORY = "allow write", "deny write", "add directory"
@@ -93,8 +95,7 @@ class Entry:
     def rule(self) -> PathRule:
         origin = self.origin
         if self.key == ADD_DIRECTORY:
-            # Not a trusted scope, so that adding a folder lifts no protection and opens no store.
-            origin = Origin("added", origin.file, origin.key)
+            origin = Origin(ADDED, origin.file, origin.key)
         return PathRule(self.value.pattern, self.text, origin, exceptions=self.value.exceptions)
 
     def error(self, problem: str) -> SettingsError:

@@ -12,6 +12,7 @@ import sys
 from stockade.policy.paths import PathPattern, PathRule, join, parent, within
 from stockade.policy.verdict import BUILT_IN, Origin
 from stockade.settings import sources
+from stockade.settings.entries import ADDED
 from stockade.settings.places import exists, links_in
 
 TYPE_CHECKING = False
@@ -74,12 +75,17 @@ class Protections:
         return [PathRule(pattern, str(pattern), _ORIGIN, fold_case=True) for pattern in patterns]
 
     def _project_folders(self) -> Iterable[str]:
-        folders = [self._places.cwd]
+        cwd = self._places.cwd
+        folders = [cwd]
         while folders[-1] != "/":
             folders.append(parent(folders[-1]))
+        whole_project = bool(self._writable.hits(cwd)) and not self._places.cwd_is_broad
         for rule in self._writable.rules:
-            if rule.origin.scope != BUILT_IN and not os.path.isfile(rule.pattern.base):
-                folders.append(rule.pattern.base)
+            base, scope = rule.pattern.base, rule.origin.scope
+            # A grant inside a writable project, such as Edit(src/**), makes no new root.
+            inside = whole_project and scope != ADDED and within(base, cwd)
+            if scope != BUILT_IN and not inside and not os.path.isfile(base):
+                folders.append(base)
         return dict.fromkeys([*folders, self._places.home])
 
     def _names_in(self, folder: str) -> None:
