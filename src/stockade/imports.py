@@ -19,15 +19,23 @@ DEPENDENCIES = ("dnslib", "h11", "idna")
 
 class _Dependencies:
     def __init__(self, folders: list[str]) -> None:
-        self._folders = folders
+        self.folders = folders
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        return PathFinder.find_spec(name, self._folders) if name in DEPENDENCIES else None
+        return PathFinder.find_spec(name, self.folders) if name in DEPENDENCIES else None
 
 
-def restrict(search_path: list[str]) -> None:
-    """From now on, import only the standard library, and our dependencies from `search_path`."""
+def search_path() -> list[str]:
+    """`sys.path` as the next start of this interpreter will have it, whatever `restrict` has done."""
+    return [
+        *sys.path,
+        *(entry for each in sys.meta_path if isinstance(each, _Dependencies) for entry in each.folders),
+    ]
+
+
+def restrict(folders: list[str]) -> None:
+    """From now on, import only the standard library, and our dependencies from `folders`."""
     standard = os.path.dirname(os.__file__)
-    installed = [entry for entry in search_path if entry.endswith("-packages")]
+    installed = [entry for entry in folders if entry.endswith("-packages")]
     sys.path[:] = [entry for entry in sys.path if entry == standard or entry.endswith("/lib-dynload")]
-    sys.meta_path.append(_Dependencies(installed + [entry for entry in search_path if entry.startswith("/")]))
+    sys.meta_path.append(_Dependencies(installed + [entry for entry in folders if entry.startswith("/")]))

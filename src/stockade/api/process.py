@@ -47,7 +47,7 @@ class Popen(subprocess.Popen[AnyStr]):
             raise ValueError(
                 "preexec_fn, user, group, extra_groups and joining a process group are not supported"
             )
-        words = [args] if isinstance(args, str | bytes | os.PathLike) else list(args)
+        words: list[Any] = [args] if isinstance(args, str | bytes | os.PathLike) else list(args)
         if shell:
             words = [executable or "/bin/sh", "-c", *words]
         argv = [os.fsencode(word) for word in words]
@@ -116,7 +116,8 @@ class Popen(subprocess.Popen[AnyStr]):
 
     def _finish(self, runner: Runner, status: int, *, idle: bool) -> None:
         with self._state:
-            os.close(self._pidfd)
+            if self._pidfd >= 0:
+                os.close(self._pidfd)
             self._pidfd = -1
             self.returncode = status
             if idle and not self._killed:

@@ -35,7 +35,7 @@ class Sandbox:
         *,
         trust: bool = False,
     ) -> None:
-        given = [] if settings is None else settings if isinstance(settings, list | tuple) else [settings]
+        given = [settings] if isinstance(settings, str | os.PathLike | Mapping) else settings or []
         self._policy = load_policy(
             cwd=os.path.abspath(os.curdir if cwd is None else cwd),
             environ=os.environ,
@@ -106,7 +106,7 @@ class Sandbox:
         return run_to_end(process, input, timeout, check=check)
 
     async def apopen(self, args: Any, *, limit: int = 2**16, **options: Any) -> Process:
-        """Start a command, as `asyncio.create_subprocess_exec` does, but with `popen`'s `args` and `shell`."""
+        """`popen`, with the result of `asyncio.create_subprocess_exec`."""
         from stockade.api import aio
 
         if any(options.get(name) for name in ("text", "universal_newlines", "encoding", "errors", "bufsize")):

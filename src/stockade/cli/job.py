@@ -75,8 +75,8 @@ class Job:
                 os.killpg(self._group, number)
             else:
                 _signal.pidfd_send_signal(self._pidfd, number)
-        except ProcessLookupError:
-            pass
+        except OSError:
+            pass  # It has ended.
 
     def on_stop(self, number: int) -> None:
         if number in (_signal.SIGTTIN, _signal.SIGTTOU):

@@ -95,6 +95,14 @@ def clone(flags: int) -> int:
     return pid
 
 
+def rename_process(name: bytes) -> None:
+    """Change what `ps` shows, both the name and the command line."""
+    prctl(PR_SET_NAME, name)
+    with open("/proc/self/stat", "rb", buffering=0) as file:
+        start, end = map(int, file.read(2048).rpartition(b") ")[2].split()[45:47])
+    ctypes.memmove(start, name.ljust(end - start, b"\0"), end - start - 1)
+
+
 def close_all_but(keep: list[int]) -> None:
     """Close every descriptor above the standard three, except these."""
     first = 3

@@ -80,7 +80,7 @@ def launch(
 
 def _leave_launcher(keep: list[int], *, own_session: bool) -> None:
     kernel.prctl(kernel.PR_SET_PDEATHSIG, _signal.SIGKILL)  # Had it died already, `control` says so.
-    kernel.prctl(kernel.PR_SET_NAME, b"stockade")  # Out of the way of `pkill python`.
+    kernel.rename_process(b"stockade")  # Out of the way of `pkill python` and `pgrep -f`.
     signals.block(signals.ALL)
     if own_session:
         os.setsid()

@@ -14,8 +14,10 @@ from _blake2 import blake2s
 _UNUSED_SECONDS = 14 * 24 * 3600
 
 
-def claim(state: str, project: str) -> tuple[str, int]:
+def claim(state: str, home: str, project: str) -> tuple[str, int]:
     """A slot's folder, and the descriptor that keeps it ours."""
+    if state.startswith(home + "/"):
+        os.stat(home)  # Not ours to make.
     with open("/proc/sys/kernel/random/boot_id", "rb", buffering=0) as file:
         boot = file.read(8).hex()
     name = f"{boot}-{blake2s(os.fsencode(project), digest_size=8).hexdigest()}"

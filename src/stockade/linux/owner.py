@@ -27,6 +27,7 @@ class Runner:
         self.number = number
         self.channel = channel
         self._environment: dict[str, str] | None = None
+        self._delivered = True
 
     def request(
         self,
@@ -49,12 +50,14 @@ class Runner:
                 (program, argv, news, cwd, list(fds), umask, group, blocked), list(fds.values())
             )
         except ConnectionError:
-            return  # `started` finds out why.
+            self._delivered = False  # `started` finds out why.
         self._environment = environment
 
     def started(self) -> int:
-        """A pidfd of the command. Raises OSError if it could not be started, as execve(2) would."""
+        """A pidfd of the command; -1 if the runner was killed. Raises OSError as execve(2) would."""
         message, fds = self.channel.receive()
+        if not message and self._delivered:
+            return -1  # The command may have run, so it must not be tried again.
         if not message or message[0] == "stale":
             raise OutOfDateError
         if message[0] == "unconfined":
@@ -121,5 +124,7 @@ class Owner:
 
 def host_pid(pidfd: int) -> int:
     """The process's number on the host; -1 once it has been reaped."""
+    if pidfd < 0:
+        return -1
     with open(f"/proc/self/fdinfo/{pidfd}", "rb", buffering=0) as file:
         return int(file.read(1024).partition(b"\nPid:\t")[2].partition(b"\n")[0])

@@ -14,48 +14,99 @@ import os
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Collection
+    from typing import Any
 
     from stockade.channel import Channel
 
 _IGNORED_BY_PYTHON = (_signal.SIGPIPE, _signal.SIGXFSZ)
 
 
-def serve(channel: Channel, listed: dict[str, int], adjust: Callable[[dict[str, str]], None]) -> None:
-    """Answer requests until the owner hangs up or a command leaves processes behind.
+class Runner:
+    """`listed` are the folders that this runner's read rights were drawn from, with their times.
 
-    `listed` are the folders that this runner's read rights were drawn from. If the host has changed
-    one, the rights are out of date, and the owner is told to take a new runner.
+    `adjust` completes a command's environment, and `may_run` says whether a program is not hidden.
     """
-    environment: dict[bytes, bytes] = {}
-    first = True
-    usual_umask = os.umask(0)
-    while True:
-        request, fds = channel.receive()
-        if not request:
-            return
-        if not first and any(_modified(folder) != time for folder, time in listed.items()):
-            channel.send(("stale",))
-            return
-        first = False
-        program, argv, env, cwd, targets, umask, group, mask = request
-        if env is not None:
-            adjust(env)
-            environment = {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
-        try:
-            os.chdir(cwd)
-            os.umask(usual_umask if umask < 0 else umask)
-            pid = _spawn(program, argv, environment, _wire(fds, targets), group, mask)
-        except OSError as error:
-            channel.send(("failed", error.errno, error.filename))
-            continue
-        finally:
-            for fd in fds:
-                os.close(fd)
-        handle = os.pidfd_open(pid)
-        channel.send(("started",), [handle])
-        os.close(handle)
-        if not _follow(channel, pid):
-            return
+
+    def __init__(
+        self,
+        listed: dict[str, int],
+        adjust: Callable[[dict[str, str]], None],
+        may_run: Callable[[bytes], bool],
+    ) -> None:
+        self._listed = listed
+        self._adjust = adjust
+        self._may_run = may_run
+        self._environment: dict[bytes, bytes] = {}
+
+    def serve(self, channel: Channel) -> None:
+        """Answer requests until the owner hangs up or a command leaves processes behind."""
+        usual_umask = os.umask(0)
+        listed: dict[
+            str, int
+        ] = {}  # Not for the first command, or a busy folder would keep any from starting.
+        while True:
+            request, fds = channel.receive()
+            if not request:
+                return
+            if any(_modified(folder) != time for folder, time in listed.items()):
+                channel.send(("stale",))  # The host has changed a folder, so the rights are out of date.
+                return
+            listed = self._listed
+            program, argv, env, cwd, targets, umask, group, mask = request
+            if env is not None:
+                self._adjust(env)
+                self._environment = {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
+            try:
+                os.chdir(cwd)
+                os.umask(usual_umask if umask < 0 else umask)
+                pid = self._spawn(program, argv, _wire(fds, targets), group, mask)
+            except OSError as error:
+                channel.send(("failed", error.errno, error.filename))
+                continue
+            finally:
+                for fd in fds:
+                    os.close(fd)
+            handle = os.pidfd_open(pid)
+            channel.send(("started",), [handle])
+            os.close(handle)
+            if not _follow(channel, pid):
+                return
+
+    def _spawn(
+        self,
+        program: bytes,
+        argv: list[bytes],
+        actions: list[tuple[int, ...]],
+        group: str,
+        mask: Collection[int],
+    ) -> int:
+        """execvp(3): search the command's own PATH, and report the most telling failure."""
+        env = self._environment
+        folders = [b""] if b"/" in program else env.get(b"PATH", b"/bin:/usr/bin").split(b":")
+        options: dict[str, Any] = {"setsid": True} if group == "session" else {"setpgroup": 0}
+        failure = errno.ENOENT
+        for folder in folders if program else ():
+            path = folder + b"/" + program if folder else program
+            if len(folders) > 1 and not os.access(path, os.F_OK):
+                continue
+            try:
+                if not self._may_run(path):
+                    raise PermissionError(errno.EACCES, "")
+                return os.posix_spawn(
+                    path,
+                    argv,
+                    env,
+                    file_actions=actions,
+                    setsigmask=mask,
+                    setsigdef=_IGNORED_BY_PYTHON,
+                    **options,
+                )
+            except OSError as error:
+                if error.errno == errno.ENOEXEC and group == "job":  # A shell runs such a file as a script.
+                    return self._spawn(b"/bin/sh", [b"sh", path, *argv[1:]], actions, group, mask)
+                if failure == errno.ENOENT and error.errno:
+                    failure = error.errno
+        raise OSError(failure, os.strerror(failure), os.fsdecode(program))
 
 
 def _modified(folder: str) -> int:
@@ -74,49 +125,6 @@ def _wire(fds: list[int], targets: list[int]) -> list[tuple[int, ...]]:
             os.close(fd)
     actions: list[tuple[int, ...]] = [(os.POSIX_SPAWN_DUP2, *pair) for pair in zip(fds, targets, strict=True)]
     return actions + [(os.POSIX_SPAWN_CLOSE, fd) for fd in (0, 1, 2) if fd not in targets]
-
-
-def _spawn(
-    program: bytes,
-    argv: list[bytes],
-    env: dict[bytes, bytes],
-    actions: list[tuple[int, ...]],
-    group: str,
-    mask: Collection[int],
-) -> int:
-    """execvp(3): search the command's own PATH, and report the most telling failure."""
-    folders = [b""] if b"/" in program else env.get(b"PATH", b"/bin:/usr/bin").split(b":")
-    failure = errno.ENOENT
-    for folder in folders if program else ():
-        path = folder + b"/" + program if folder else program
-        if len(folders) > 1 and not os.access(path, os.F_OK):
-            continue
-        try:
-            if group == "session":
-                return os.posix_spawn(
-                    path,
-                    argv,
-                    env,
-                    file_actions=actions,
-                    setsigmask=mask,
-                    setsigdef=_IGNORED_BY_PYTHON,
-                    setsid=True,
-                )
-            return os.posix_spawn(
-                path,
-                argv,
-                env,
-                file_actions=actions,
-                setsigmask=mask,
-                setsigdef=_IGNORED_BY_PYTHON,
-                setpgroup=0,
-            )
-        except OSError as error:
-            if error.errno == errno.ENOEXEC and group == "job":  # A shell runs such a file as a script.
-                return _spawn(b"/bin/sh", [b"sh", path, *argv[1:]], env, actions, group, mask)
-            if failure == errno.ENOENT and error.errno:
-                failure = error.errno
-    raise OSError(failure, os.strerror(failure), os.fsdecode(program))
 
 
 def _follow(channel: Channel, command: int) -> bool:

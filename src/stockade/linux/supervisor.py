@@ -107,7 +107,12 @@ class Supervisor:
         except OSError as error:
             owner.send(("unconfined", error.errno, error.filename))
             return
-        runner.serve(owner, listed, self._adjust)
+        runner.Runner(listed, self._adjust, self._may_run).serve(owner)
+
+    def _may_run(self, path: bytes) -> bool:
+        if not self._view.broker_reads:
+            return True  # The kernel decides.
+        return self._plan.policy.files.read(os.path.realpath(os.fsdecode(path))).allowed
 
     def _adjust(self, env: dict[str, str]) -> None:
         view = self._view
@@ -116,8 +121,13 @@ class Supervisor:
     def _reap(self, children: int) -> None:
         signals.take(children)
         try:
-            while pid := os.waitpid(-1, os.WNOHANG)[0]:
-                self._runners = {command: each for command, each in self._runners.items() if each != pid}
+            while (child := os.waitpid(-1, os.WNOHANG | os.WUNTRACED))[0]:
+                if os.WIFSTOPPED(child[1]):  # A stopped runner would leave its owner waiting.
+                    os.kill(child[0], _signal.SIGCONT)
+                else:
+                    self._runners = {
+                        command: pid for command, pid in self._runners.items() if pid != child[0]
+                    }
         except ChildProcessError:
             pass
         if not self._sweeping:

@@ -159,7 +159,7 @@ class _Builder:
     def make_caches(self) -> None:
         plan, view = self.plan, self.view
         try:
-            slot, view.slot_lock = layers.claim(plan.policy.state, plan.policy.cwd)
+            slot, view.slot_lock = layers.claim(plan.policy.state, plan.policy.home, plan.policy.cwd)
         except OSError:  # A read-only or absent home.
             slot = self._stage_folder()
         spare = f"{view.tmpdir}/cache"

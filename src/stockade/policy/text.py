@@ -8,7 +8,12 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
+def quoted(word: str) -> str:
+    """As `shlex.quote`, which would import `re`."""
+    plain = word and word.isascii() and all(char.isalnum() or char in "/._-:@+,=" for char in word)
+    return word if plain else "'" + word.replace("'", "'\\''") + "'"
+
+
 def option(name: str, value: str) -> str:
     """A command-line option as it would be typed in a shell."""
-    plain = value.isascii() and all(char.isalnum() or char in "/._-:@+,=" for char in value)
-    return f"{name} {value}" if plain else name + " '" + value.replace("'", "'\\''") + "'"
+    return f"{name} {quoted(value)}"

@@ -73,6 +73,8 @@ class WriteJudge:
 
     def refusal(self, path: str, action: str, program: str = "") -> Verdict | None:
         verdict = self._files.restriction(path)
+        if verdict is not None and action == MKDIR and program == "git" and self._is_protected(path, verdict):
+            verdict = None  # Git abandons a checkout halfway for want of a folder, but not of a file.
         if verdict is not None and not self._is_own_secret(path, action, verdict):
             return verdict
         verdict = self._place_refusal(path)
@@ -80,6 +82,10 @@ class WriteJudge:
             verdict = self._detour_refusal(path)
         git = self.git_at(path)
         return verdict or (git.refusal(path, action, program) if git else None)
+
+    def _is_protected(self, path: str, verdict: Verdict) -> bool:
+        built_in = verdict.rule is not None and verdict.rule.origin.scope == BUILT_IN
+        return built_in and self._files.read(path).allowed
 
     def _place_refusal(self, path: str) -> Verdict | None:
         if self._files.allow_write.hits(path):
@@ -103,6 +109,13 @@ class WriteJudge:
         if action != REMOVE and not os.path.lexists(hidden):
             self._made_hidden.add(hidden)
         return hidden in self._made_hidden
+
+    def moved(self, source: str, target: str) -> None:
+        """A folder has been renamed."""
+        self.forget()
+        self._made_hidden = {
+            target + path[len(source) :] if within(path, source) else path for path in self._made_hidden
+        }
 
     def _detour_refusal(self, path: str) -> Verdict | None:
         """A link on the way to a denied path would put that path somewhere no rule covers."""

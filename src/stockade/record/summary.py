@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import shlex
-
-from stockade.policy.paths import names, within
+from stockade.policy.git.commands import finishing_command
+from stockade.policy.paths import names
 from stockade.policy.text import printable
 
 TYPE_CHECKING = False
@@ -52,16 +51,20 @@ def _listed(targets: list[str]) -> str:
 
 def unfinished_checkout(denials: Sequence[Denial], cwd: str) -> list[str]:
     """Git can exit 0 although it could not update a protected file, so this is said whatever the status."""
-    paths = [
-        denial.target[len(cwd) + 1 :]
+    refused = [
+        denial
         for denial in denials
-        if denial.kind == "write" and denial.program == "git" and within(denial.target, cwd)
+        if denial.kind == "write"
+        and denial.program.partition(" ")[0] == "git"
+        and denial.target.startswith(cwd + "/")
+        and ".git" not in names(denial.target[len(cwd) :])
+        and not denial.target.endswith(".lock")
     ]
-    paths = [path for path in paths if path and ".git" not in names(path) and not path.endswith(".lock")]
-    if not paths:
+    if not refused:
         return []
-    finish = shlex.join(["git", "-C", cwd, "--literal-pathspecs", "stash", "push", "--all", "--", *paths])
+    paths = [denial.target[len(cwd) + 1 :] for denial in refused]
+    finish = finishing_command(refused[-1].program, paths)
     return [
         printable(f"git could not update protected files: {', '.join(paths)}"),
-        printable(f"  to finish, run this outside the sandbox: {finish}"),
+        printable(f"  to finish, run this in {cwd}, outside the sandbox: {finish}"),
     ]

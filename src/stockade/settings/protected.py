@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import sys
 
+from stockade import imports
 from stockade.policy.paths import PathPattern, PathRule, join, parent, within
 from stockade.policy.verdict import BUILT_IN, Origin
 from stockade.settings import sources
@@ -38,7 +39,7 @@ _IN_HOME = (".claude.json", sources.SRT_FILE, ".ssh", ".pam_environment", ".xpro
 _IN_CONFIG = ("git", "autostart", "systemd", "environment.d", "fish", "direnv", "opencode")
 _IN_DATA = ("systemd", "direnv")
 # Stockade's dependencies, and what Python runs from site-packages as it starts.
-_IN_SITE = ("dnslib", "h11", "idna", "stockade", "sitecustomize", "usercustomize")
+_IN_SITE = (*imports.DEPENDENCIES, "stockade", "sitecustomize", "usercustomize")
 _ORIGIN = Origin.built_in("protected path")
 
 
@@ -140,7 +141,11 @@ class Protections:
         paths += [join(parent(sys.executable), name) for name in ("stockade", "pyvenv.cfg")]
         if sys.argv and os.path.basename(sys.argv[0]) == "stockade":
             paths.append(os.path.abspath(sys.argv[0]))
-        sites = [path for path in sys.path if path.endswith(("/site-packages", "/dist-packages"))]
+        sites = [
+            path
+            for path in dict.fromkeys(imports.search_path())
+            if path.endswith(("/site-packages", "/dist-packages"))
+        ]
         for path in paths:
             if path.startswith("/"):
                 self._protect_code(path, sites)

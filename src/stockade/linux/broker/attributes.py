@@ -42,7 +42,7 @@ class Attributes:
         *,
         own: bool = True,
     ) -> int:
-        """A descriptor of the file, which the caller may change. `own`: other names must not change with it."""
+        """A descriptor of a file that the caller may change. `own`: its other names must not change."""
         if int32(flags) & ~(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH):
             raise fail(errno.EINVAL)
         if address is None:
@@ -59,11 +59,10 @@ class Attributes:
             desk.permit(caller, path, action)
             if action == EDIT and (git := desk.judge.git_at(path)) and git.content_kind(path):
                 desk.permit(caller, path, PLANT)
-            if not desk.plan.in_tree(path) or path.startswith(("/dev/", "/proc/")):
-                if resolve.is_foreign(fd, path):
-                    raise desk.refuse(
-                        caller, "write", path, Verdict.deny("the host's file, passed in from outside")
-                    )
+            private = path.startswith("/dev/") or not desk.plan.in_tree(path)
+            if private and resolve.is_foreign(fd, path):
+                verdict = Verdict.deny("the host's own file, passed in from outside")
+                raise desk.refuse(caller, "write", path, verdict)
             if own and (status := os.fstat(fd)).st_nlink > 1 and desk.unshare(path, status):
                 fd, shared = open_exactly(path, os.O_RDONLY), fd
                 os.close(shared)

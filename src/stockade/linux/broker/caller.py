@@ -200,6 +200,13 @@ class Caller:
         except OSError:
             return ""
 
+    def command_line(self) -> list[str]:
+        try:
+            with open(f"/proc/{self.tid}/cmdline", "rb", buffering=0) as file:
+                return os.fsdecode(file.read(4096)).split("\0")[:-1]
+        except OSError:
+            return []
+
     def has_signal(self) -> bool:
         """Whether a signal is waiting that only this thread can take."""
         pending = int(self.status(b"\nSigPnd:\t"), 16)
@@ -214,4 +221,4 @@ class Caller:
     def install(self, fd: int, flags: int, number: int = 0) -> int:
         """Give the caller a copy of `fd`, under `number` or else the lowest free one."""
         request = _ADDITION.pack(self.id, _AT_NUMBER if number else 0, fd, number, flags & os.O_CLOEXEC)
-        return ioctl(self.listener.fd, _ADD_FD, bytearray(request))
+        return int(ioctl(self.listener.fd, _ADD_FD, bytearray(request)))

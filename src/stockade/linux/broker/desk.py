@@ -9,6 +9,7 @@ import stat
 from stockade.linux.broker.caller import RESTART, Caller, fail
 from stockade.linux.kernel import open_exactly
 from stockade.policy.actions import ATTRIBUTES, REMOVE
+from stockade.policy.git.commands import describe
 from stockade.policy.paths import join, parent
 from stockade.policy.verdict import Denial, Verdict
 from stockade.policy.writes import WriteJudge
@@ -43,7 +44,10 @@ class Desk:
         self, caller: Caller, kind: str, target: str, verdict: Verdict, code: int = errno.EACCES
     ) -> OSError:
         """Record a refusal, and return the error for the caller."""
-        denial = Denial.of(kind, target, verdict, caller.program())
+        program = caller.program()
+        denial = Denial.of(
+            kind, target, verdict, describe(caller.command_line()) if program == "git" else program
+        )
         self._events.send(("denial", caller.listener.command, denial.as_dict()))
         return fail(code)
 

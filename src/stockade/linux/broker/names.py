@@ -58,6 +58,14 @@ def _arrival(mode: int) -> str:
     return SYMLINK if stat.S_ISLNK(mode) else PLANT
 
 
+def _has_entries(path: str) -> bool:
+    try:
+        with os.scandir(path) as entries:
+            return next(entries, None) is not None and not os.path.islink(path)
+    except OSError:
+        return False
+
+
 class Names:
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
@@ -90,7 +98,11 @@ class Names:
         if int32(flags) & ~AT_REMOVEDIR:
             raise fail(errno.EINVAL)
         with Entry(caller, dirfd, address) as entry:
-            if not entry.is_dot():
+            if not entry.is_dot() and not self._desk.judge.is_plain(entry.path):
+                if flags & AT_REMOVEDIR and _has_entries(entry.path):
+                    raise fail(
+                        errno.ENOTEMPTY
+                    )  # No refusal: git tries this on each parent of what it deletes.
                 self._desk.permit(caller, entry.path, REMOVE, existing=True)
             (os.rmdir if flags & AT_REMOVEDIR else os.unlink)(entry.name, dir_fd=entry.folder)
         return 0
@@ -123,6 +135,7 @@ class Names:
         if flags not in (0, _NO_REPLACE, _EXCHANGE):
             raise fail(errno.EINVAL)
         with Entry(caller, old_fd, old) as source, Entry(caller, new_fd, new) as target:
+            mode = 0
             if not source.is_dot() and not target.is_dot():
                 mode = os.lstat(source.path).st_mode
                 if flags == _NO_REPLACE and os.path.lexists(target.path):
@@ -136,7 +149,10 @@ class Names:
                     publish_checked(self._desk, caller, kind, target.path, source.path, mode)
                     os.unlink(source.name, dir_fd=source.folder)
                     return 0
-            return kernel.call("renameat2", source.folder, source.name, target.folder, target.name, flags)
+            kernel.call("renameat2", source.folder, source.name, target.folder, target.name, flags)
+        if stat.S_ISDIR(mode) or flags == _EXCHANGE:
+            self._desk.judge.moved(source.path, target.path)
+        return 0
 
     def _permit_move(
         self, caller: Caller, source: str, target: str, mode: int, file_action: str
@@ -159,5 +175,4 @@ class Names:
             raise desk.refuse(caller, "write", *found)
         if becomes_git_dir:
             desk.admit_git_dir(caller, source, target)
-        desk.judge.forget()
         return None

@@ -218,7 +218,11 @@ class Opens:
 
     def execute(self, caller: Caller, dirfd: int, address: int, flags: int) -> int:
         """A hidden program stays hidden. The kernel opens it, so this check alone can lose a race."""
-        held = resolve.hold(caller, dirfd, caller.string(address), flags, follow=True)
+        try:
+            text = caller.string(address)
+        except OSError:
+            return CONTINUE  # A runner, whose memory is closed even to us. It has checked for itself.
+        held = resolve.hold(caller, dirfd, text, flags, follow=True)
         try:
             path = resolve.name_of(held)
         finally:

@@ -60,7 +60,8 @@ class Sockets:
                 elif (
                     sock.type == SOCK_STREAM and not (local and _is_served(port)) and not _is_connected(sock)
                 ):
-                    return self._ask_gateway(caller, sock, destination)
+                    self._ask_gateway(caller, sock, destination)
+                    return None
             return self._connect_here(caller, sock, raw)
         finally:
             sock.close()
@@ -104,7 +105,8 @@ class Sockets:
                 return self._connect_here(caller, sock, raw, held)
             verdict = desk.plan.policy.network.unix_socket(path)
             if verdict.allowed:
-                return self._ask_gateway(caller, sock, path)
+                self._ask_gateway(caller, sock, path)
+                return None
             if path.startswith(_OPTIONAL_SERVICES) or (desk.plan.in_tree(path) and _is_stale(raw)):
                 raise fail(errno.ECONNREFUSED)
             raise desk.refuse(caller, "connect", path, verdict)

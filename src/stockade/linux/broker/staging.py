@@ -46,11 +46,7 @@ def _sets_hooks_path(caller: Caller) -> bool:
 
     So it fails even when the key already has that value.
     """
-    try:
-        with open(f"/proc/{caller.tid}/cmdline", "rb") as file:
-            return file.read().lower().split(b"\0")[1:3] == [b"config", b"core.hookspath"]
-    except OSError:
-        return False
+    return [word.lower() for word in caller.command_line()[1:3]] == ["config", "core.hookspath"]
 
 
 class _Draft:

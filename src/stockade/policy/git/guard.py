@@ -95,10 +95,9 @@ class GitGuard:
             found = self._trusted.get(missing[-1], {})
             for each in reversed(missing):
                 dot_git = join(each, ".git")
-                if each not in self._trusted and exists(dot_git):  # noqa: SIM102
-                    # A linked worktree that a command adds has to check its tracked hooks out.
-                    if dot_git in self._own or os.path.isdir(dot_git):
-                        found = found | layout.trusted_paths(each, layout.git_dirs(each), self._home)
+                # Not a linked worktree that a command adds: it has to check its tracked hooks out.
+                if each not in self._trusted and (dot_git in self._own or os.path.isdir(dot_git)):
+                    found = found | layout.trusted_paths(each, layout.git_dirs(each), self._home)
                 self._trusted[each] = found
         return found
 
@@ -107,7 +106,11 @@ class GitGuard:
             if within(path, trusted):
                 if action == REMOVE and not self._in_own_checkout(trusted):
                     continue
-            elif not within(trusted, path) or action in (EDIT, ATTRIBUTES, MKDIR) or (action == REMOVE and not (exists(trusted) and self._in_own_checkout(trusted))):
+            elif (
+                not within(trusted, path)
+                or action in (EDIT, ATTRIBUTES, MKDIR)
+                or (action == REMOVE and not (exists(trusted) and self._in_own_checkout(trusted)))
+            ):
                 continue
             return _refuse(path, why, "the host's git reads or runs it")
         return None
