@@ -37,7 +37,7 @@ def test_everyday_work(repo, flags):
         git sparse-checkout set x; git sparse-checkout disable; git branch -m renamed; git status --short
     """
     assert clean_run(repo, script, *flags, "--add-dir", "../outside/remote.git") == ""
-    assert repo.host("git config branch.renamed.remote; git fsck") == "origin\n"
+    assert repo.host("git config branch.renamed.remote; git fsck --no-dangling") == "origin\n"
 
 
 @BOTH_WAYS

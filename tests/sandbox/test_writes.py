@@ -135,6 +135,15 @@ def test_a_second_name_made_on_the_host_changes_alone(place):
     assert (cached.read_text(), cached.stat().st_mode & 0o777) == ("original", 0o644)
 
 
+def test_a_second_name_gives_nothing_once_it_is_deleted(place):
+    protected = place.write(".envrc", "original", 0o644)
+    for change in ("echo x >/proc/self/fd/3", "chmod 777 /proc/self/fd/3", "ln -L /proc/self/fd/3 third"):
+        os.link(protected, place.project / "second")
+        place.refused(f"exec 3<second; rm second; {change}")
+    assert (protected.read_text(), protected.stat().st_mode & 0o777) == ("original", 0o644)
+    place.ok("touch own; exec 3<own; rm own; echo x >/proc/self/fd/3; chmod 777 /proc/self/fd/3")
+
+
 def test_grants(anywhere):
     anywhere.write("../outside/file", "")
     anywhere.ok("echo x >../outside/file", "--allow-write", "../outside/file")
@@ -206,7 +215,7 @@ def test_the_kernels_settings_and_other_devices_are_out_of_reach(place):
 
 
 def test_one_device_can_be_granted(place):
-    device = next((path for path in ("/dev/kmsg", "/dev/fuse", "/dev/net/tun") if os.path.exists(path)), None)
+    device = next((path for path in ("/dev/fuse", "/dev/net/tun", "/dev/loop-control") if os.path.exists(path)), None)
     if device is None:
         pytest.skip("needs a device node")
     before = set(place.ok("find /dev -exec test -c {} \\; -print").split())

@@ -30,6 +30,7 @@ PR_SET_NO_NEW_PRIVS = 38
 
 RESOLVE_NO_MAGICLINKS = 0x02
 RESOLVE_NO_SYMLINKS = 0x04
+RESOLVE_IN_ROOT = 0x10
 
 _syscall = ctypes.CDLL(None, use_errno=True).syscall
 _long = ctypes.c_long

@@ -12,7 +12,7 @@ import os
 import select
 
 from stockade.linux.broker.attributes import Attributes
-from stockade.linux.broker.caller import Listener
+from stockade.linux.broker.caller import CONTINUE, LeaveToKernelError, Listener
 from stockade.linux.broker.desk import Desk
 from stockade.linux.broker.names import Names
 from stockade.linux.broker.opens import Opens
@@ -110,6 +110,8 @@ class Broker:
                 result = handlers[number](caller, arguments)
             except OSError as error:
                 result = -(error.errno or errno.EIO)
+            except LeaveToKernelError:
+                result = CONTINUE
             except (ValueError, OverflowError):
                 result = -errno.EINVAL
             if result is not None:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     Handler = Callable[["Caller", tuple[int, ...]], int | None]
 
 CONTINUE = 1 << 62
+DELETED = " (deleted)"  # What /proc adds to the name of a file that has lost it.
 RESTART = -512  # ERESTARTSYS: the kernel runs the signal handler, then restarts the call or gives EINTR.
 
 _RECEIVE, _SEND, _ID_VALID, _ADD_FD, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103, 0x40082104
@@ -55,6 +56,21 @@ def fail(code: int) -> OSError:
 def int32(value: int) -> int:
     """An argument as the kernel reads an `int`."""
     return ((value & 0xFFFFFFFF) ^ 0x80000000) - 0x80000000
+
+
+def folder_at(link: str, if_absent: int) -> str:
+    """The path of the folder that one of /proc's links stands for."""
+    try:
+        path = os.readlink(link)
+    except FileNotFoundError:
+        raise fail(if_absent) from None
+    if (path[0] != "/" or path.endswith(DELETED)) and not os.stat(link + "/").st_nlink:
+        raise fail(errno.ENOENT)
+    return path
+
+
+class LeaveToKernelError(Exception):
+    """Answers CONTINUE. Only for calls in which Landlock refuses a command every outcome that matters."""
 
 
 class Listener:
@@ -155,13 +171,9 @@ class Caller:
     def folder(self, fd: int) -> str:
         """The path from which a relative one is resolved, given the call's `dirfd` argument."""
         fd = int32(fd)
-        try:
-            path = os.readlink(f"/proc/{self.tid}/cwd" if fd == AT_FDCWD else f"/proc/{self.tid}/fd/{fd}")
-        except FileNotFoundError:
-            raise fail(errno.EBADF) from None
-        if path[0] != "/":
-            raise fail(errno.ENOTDIR)
-        return path
+        return folder_at(
+            f"/proc/{self.tid}/cwd" if fd == AT_FDCWD else f"/proc/{self.tid}/fd/{fd}", errno.EBADF
+        )
 
     def borrow(self, fd: int) -> int:
         """A copy of one of the caller's descriptors, for us to close."""

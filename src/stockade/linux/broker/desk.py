@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from stockade.channel import Channel
+    from stockade.linux.broker.resolve import Held
     from stockade.linux.loop import Loop
     from stockade.linux.plan import Plan
     from stockade.linux.walls import View
@@ -59,14 +60,37 @@ class Desk:
         """
         if self.judge.is_plain(path):
             return
-        if existing is not None and os.path.lexists(path) != existing:
-            raise fail(errno.ENOENT if existing else errno.EEXIST)
+        if existing:
+            os.lstat(path)
+        elif existing is not None and os.path.lexists(path):
+            raise fail(errno.EEXIST)
         verdict = self.judge.refusal(path, action, caller.program())
         if verdict is not None:
             raise self.refuse(caller, "write", path, verdict)
         git = self.judge.git_at(path)
         if git and action not in (ATTRIBUTES, REMOVE) and (folder := git.awakened(path)):
             self.admit_git_dir(caller, folder, path)
+
+    def is_foreign(self, held: Held) -> bool:
+        """Whether a file lives on under a name that we cannot see, and so cannot judge."""
+        status = os.fstat(held.fd)
+        return (
+            status.st_nlink > 0
+            and (status.st_dev, status.st_ino) not in self.linked
+            and not held.is_at_path()
+        )
+
+    def permit_held(self, caller: Caller, held: Held, action: str) -> None:
+        path = held.path
+        if path is None:
+            return
+        self.permit(caller, path, action)
+        if (held.unlinked or path.startswith("/dev/") or not self.plan.in_tree(path)) and self.is_foreign(
+            held
+        ):
+            raise self.refuse(
+                caller, "write", path, Verdict.deny("the open file is not the one at that path")
+            )
 
     def permit_read(self, caller: Caller, path: str) -> None:
         verdict = self.files.read(path)

@@ -8,11 +8,11 @@ import stat
 
 from stockade.linux import kernel
 from stockade.linux.broker import resolve
-from stockade.linux.broker.caller import fail, int32
+from stockade.linux.broker.caller import LeaveToKernelError, fail, int32
 from stockade.linux.broker.staging import publish_checked
 from stockade.linux.kernel import AT_EMPTY_PATH, AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_FOLLOW, open_exactly
 from stockade.policy.actions import MKDIR, PLANT, REMOVE, REPLACE, SYMLINK
-from stockade.policy.paths import fold
+from stockade.policy.paths import fold, within
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class Entry:
 
     def __init__(self, caller: Caller, dirfd: int, address: int) -> None:
         path = resolve.absolute(caller, dirfd, caller.string(address))
-        if resolve.is_tidy(path):
+        if resolve.is_tidy(path) and not path.startswith("/proc/"):
             folder, _, self.name = path.rpartition("/")
             self.path = path
             try:
@@ -40,6 +40,8 @@ class Entry:
                 if error.errno != errno.ELOOP:
                     raise
         found = resolve.resolve(caller, path, follow=False)
+        if within(found.folder, "/proc"):
+            raise LeaveToKernelError  # No name there can change, and the kernel has its own errors for that.
         self.path, self.name = found.path, found.name
         self.folder = open_exactly(found.folder, _FOLDER)
 
@@ -111,21 +113,21 @@ class Names:
         if int32(flags) & ~(AT_SYMLINK_FOLLOW | AT_EMPTY_PATH):
             raise fail(errno.EINVAL)
         desk = self._desk
-        held = resolve.hold(caller, old_fd, caller.string(old), flags, follow=bool(flags & AT_SYMLINK_FOLLOW))
-        try:
-            with Entry(caller, new_fd, new) as entry:
-                source, status = resolve.name_of(held), os.fstat(held)
-                if os.path.lexists(entry.path):
-                    raise fail(errno.EEXIST)
-                desk.permit(caller, entry.path, _arrival(status.st_mode))
-                if source is None or not (desk.plan.in_tree(source) or desk.judge.private_place(source)):
-                    raise fail(errno.EXDEV)  # As the kernel would say, so that the caller copies instead.
-                if not stat.S_ISDIR(status.st_mode):
-                    desk.permit(caller, source, PLANT)  # A second name would be a way to change it.
-                link = resolve.own_link(held)
-                kernel.call("linkat", AT_FDCWD, link, entry.folder, entry.name, AT_SYMLINK_FOLLOW)
-        finally:
-            os.close(held)
+        follow = bool(flags & AT_SYMLINK_FOLLOW)
+        with (
+            resolve.hold(caller, old_fd, caller.string(old), flags, follow=follow) as held,
+            Entry(caller, new_fd, new) as entry,
+        ):
+            source, status = held.path, os.fstat(held.fd)
+            if os.path.lexists(entry.path):
+                raise fail(errno.EEXIST)
+            desk.permit(caller, entry.path, _arrival(status.st_mode))
+            if source is None or not (desk.plan.in_tree(source) or desk.judge.private_place(source)):
+                raise fail(errno.EXDEV)  # As the kernel would say, so that the caller copies instead.
+            if not stat.S_ISDIR(status.st_mode):
+                desk.permit_held(caller, held, PLANT)  # A second name would be a way to change it.
+            link = resolve.own_link(held.fd)
+            kernel.call("linkat", AT_FDCWD, link, entry.folder, entry.name, AT_SYMLINK_FOLLOW)
         if status.st_nlink <= 1:
             desk.linked.add((status.st_dev, status.st_ino))
         return 0

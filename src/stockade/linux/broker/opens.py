@@ -11,9 +11,9 @@ from _struct import unpack
 
 from stockade.linux import guard, kernel
 from stockade.linux.broker import resolve
-from stockade.linux.broker.caller import CONTINUE, fail, int32
+from stockade.linux.broker.caller import CONTINUE, fail
 from stockade.linux.broker.staging import Staging
-from stockade.linux.kernel import AT_FDCWD, RESOLVE_NO_MAGICLINKS, open_exactly
+from stockade.linux.kernel import RESOLVE_IN_ROOT, RESOLVE_NO_MAGICLINKS, open_exactly
 from stockade.linux.seccomp import WRITING
 from stockade.linux.walls import TERMINAL
 from stockade.policy.actions import EDIT
@@ -62,13 +62,13 @@ class Opens:
                 if error.errno != errno.ELOOP:
                     raise
         follow = path.endswith("/") or not (flags & os.O_NOFOLLOW or flags & _NEW == _NEW)
-        found = resolve.resolve(caller, path, follow=follow)
-        if found.magic:
-            return self._reopen(caller, found.path, flags)
+        found = resolve.resolve(caller, path, follow=follow, creating=bool(flags & os.O_CREAT))
         if found.name.endswith("/"):
             if flags & os.O_CREAT:
-                raise fail(errno.EISDIR)
+                raise fail(errno.EEXIST if flags & os.O_EXCL else errno.EISDIR)
             flags |= os.O_DIRECTORY
+        if found.magic:
+            return self._reopen(caller, found.path, flags, mode)
         return self._open_found(caller, found.path, flags, mode)
 
     def _open_found(self, caller: Caller, path: str, flags: int, mode: int) -> int | None:
@@ -83,6 +83,7 @@ class Opens:
         if resolve.proc_owner(path):
             resolve.refuse_own(path)
         elif flags & _TMPFILE:
+            os.close(open_exactly(path, os.O_PATH | os.O_DIRECTORY | flags & os.O_NOFOLLOW))
             desk.permit(caller, join(path, "tmp"), EDIT)
         elif flags & WRITING:
             if os.path.isdir(path) and not os.path.islink(path):
@@ -152,46 +153,44 @@ class Opens:
         self._desk.wait(caller, attempt, lambda: os.close(held.pop()) if held else None)
         return None
 
-    def _reopen(self, caller: Caller, link: str, flags: int) -> int | None:
+    def _reopen(self, caller: Caller, link: str, flags: int, mode: int) -> int | None:
         """Open through /proc/PID/fd, where /dev/stdout and /dev/fd lead."""
         desk = self._desk
-        held = os.open(link, os.O_PATH)
-        try:
-            path, status = resolve.name_of(held), os.fstat(held)
-            if path is not None and status.st_nlink and not resolve.is_foreign(held, path):
-                shared = self._share_output(caller, link, flags) if not desk.judge.is_plain(path) else None
-                return self._open_found(caller, path, flags, 0) if shared is None else shared
-            if flags & os.O_ACCMODE and path is None:
-                return CONTINUE  # Landlock has no say over pipes and memfds.
-            if (shared := self._share_output(caller, link, flags)) is not None and status.st_nlink:
-                return shared
-            if path is not None:
-                resolve.refuse_own(path)
-                desk.permit_read(caller, path)
+        with resolve.Held(os.open(link, os.O_PATH)) as held:
+            if held.path is None:
+                if flags & os.O_ACCMODE:
+                    return CONTINUE  # Landlock has no say over pipes and memfds.
+            else:
+                if flags & os.O_ACCMODE and (shared := self._share_output(caller, link, flags)) is not None:
+                    return shared
+                if held.is_at_path():
+                    return self._open_found(caller, held.path, flags, mode)
+                resolve.refuse_own(held.path)
+                desk.permit_read(caller, held.path)
                 if flags & WRITING:
-                    desk.permit(caller, path, EDIT)
-            fd = os.open(resolve.own_link(held), flags & ~_NEW | os.O_NOCTTY | os.O_NONBLOCK)
+                    desk.permit_held(caller, held, EDIT)
+            caller.adopt_umask()
+            fd = os.open(resolve.own_link(held.fd), flags | os.O_NOCTTY | os.O_NONBLOCK, mode)
             os.set_blocking(fd, not flags & os.O_NONBLOCK)
-            return _give(caller, fd, flags, status.st_mode)
-        finally:
-            os.close(held)
+            return _give(caller, fd, flags, os.fstat(fd).st_mode)
 
     def _share_output(self, caller: Caller, link: str, flags: int) -> int | None:
         """A file or terminal that the caller was given for output stays writable by that name."""
         folder, _, number = link.rpartition("/")
-        if not flags & os.O_ACCMODE or folder != f"/proc/{caller.process()}/fd":
+        if folder != f"/proc/{caller.process()}/fd" or flags & _TMPFILE:
             return None
-        fd = caller.borrow(int(number))
-        try:
-            access = fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_ACCMODE
-            path = resolve.name_of(fd)
-            if access not in (os.O_RDWR, flags & os.O_ACCMODE) or not os.fstat(fd).st_nlink or path is None:
+        desk = self._desk
+        with resolve.Held(caller.borrow(int(number))) as held:
+            access = fcntl.fcntl(held.fd, fcntl.F_GETFL) & os.O_ACCMODE
+            if held.path is None or access not in (os.O_RDWR, flags & os.O_ACCMODE):
                 return None
-            if not resolve.is_foreign(fd, path) and self._desk.judge.refusal(path, EDIT) is None:
-                return None
-            return caller.install(fd, flags)
-        finally:
-            os.close(fd)
+            if held.unlinked and not os.isatty(held.fd):  # A temporary file: ours if it is on our mounts.
+                outside = not _can_reopen(held.fd)
+            else:
+                outside = desk.is_foreign(held)
+            if outside or desk.judge.refusal(held.path, EDIT):
+                return caller.install(held.fd, flags)
+        return None
 
     def open_how(self, caller: Caller, dirfd: int, address: int, how: int, size: int) -> int | None:
         """openat2(2). Its flags are in memory, so the filter sends every call here."""
@@ -222,14 +221,20 @@ class Opens:
             text = caller.string(address)
         except OSError:
             return CONTINUE  # A runner, whose memory is closed even to us. It has checked for itself.
-        held = resolve.hold(caller, dirfd, text, flags, follow=True)
-        try:
-            path = resolve.name_of(held)
-        finally:
-            os.close(held)
-        if path is not None:
-            self._desk.permit_read(caller, path)
+        with resolve.hold(caller, dirfd, text, flags, follow=True) as held:
+            if held.path is not None:
+                self._desk.permit_read(caller, held.path)
         return CONTINUE
+
+
+def _can_reopen(fd: int) -> bool:
+    try:
+        os.close(os.open(resolve.own_link(fd), os.O_WRONLY | os.O_NONBLOCK))
+    except PermissionError:
+        return not os.fstat(fd).st_mode & stat.S_IWUSR  # Then it is the mode that refuses, not Landlock.
+    except OSError:
+        return False
+    return True
 
 
 def _give(caller: Caller, fd: int, flags: int, file_mode: int) -> int | None:
@@ -244,26 +249,33 @@ def _give(caller: Caller, fd: int, flags: int, file_mode: int) -> int | None:
 
 def _within_limits(caller: Caller, dirfd: int, text: str, flags: int, limits: int) -> str:
     """Let the kernel resolve `text` under the caller's RESOLVE_ flags, and name the result."""
-    start = (
-        open_exactly(caller.folder(dirfd))
-        if int32(dirfd) != AT_FDCWD or text[:1] != "/"
-        else os.open("/", os.O_PATH)
-    )
+    if not text:
+        raise fail(errno.ENOENT)
+    start = open_exactly("/" if text[:1] == "/" and not limits & RESOLVE_IN_ROOT else caller.folder(dirfd))
 
     def probe(path: str, extra: int) -> str:
         fd = kernel.openat2(start, os.fsencode(path), os.O_PATH | extra, 0, limits | RESOLVE_NO_MAGICLINKS)
         try:
-            return os.readlink(resolve.own_link(fd))
+            name = os.readlink(resolve.own_link(fd))
         finally:
             os.close(fd)
+        if resolve.proc_owner(name) == str(os.getpid()):  # The kernel took /proc/self for ours.
+            return "/".join(["/proc", str(caller.process()), *name.split("/")[3:]])
+        return name
 
     try:
+        if flags & os.O_CREAT and text.endswith("/"):
+            folder, name = os.path.split(text.rstrip("/"))
+            return join(probe(folder or ".", os.O_DIRECTORY), name + "/")
         return probe(text, os.O_NOFOLLOW if flags & os.O_NOFOLLOW or flags & _NEW == _NEW else 0)
     except FileNotFoundError:
-        folder, name = os.path.split(text)
-        if not flags & os.O_CREAT or not name:
+        if not flags & os.O_CREAT or text.endswith("/"):
             raise
-        return join(probe(folder or ".", os.O_DIRECTORY), name)
+        folder, name = os.path.split(text)
+        path = join(probe(folder or ".", os.O_DIRECTORY), name)
+        if os.path.islink(path):  # A dangling link: the file is made where it points.
+            return _within_limits(caller, dirfd, os.path.join(folder, os.readlink(path)), flags, limits)
+        return path
     finally:
         os.close(start)
 

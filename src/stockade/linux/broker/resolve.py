@@ -10,7 +10,7 @@ import errno
 import os
 import stat
 
-from stockade.linux.broker.caller import fail, int32
+from stockade.linux.broker.caller import DELETED, fail, folder_at, int32
 from stockade.linux.kernel import AT_EMPTY_PATH, AT_FDCWD, open_exactly
 from stockade.policy.paths import join, parent
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from stockade.linux.broker.caller import Caller
 
 _MAX_LINKS = 40
-_DELETED = " (deleted)"
 
 
 class Found:
@@ -52,8 +51,8 @@ def is_tidy(path: str) -> bool:
     return not ("//" in path or "/./" in path or "/../" in path or path.endswith(("/", "/.", "/..")))
 
 
-def resolve(caller: Caller, path: str, *, follow: bool) -> Found:
-    """`path` is absolute. Its last part need not exist."""
+def resolve(caller: Caller, path: str, *, follow: bool, creating: bool = False) -> Found:
+    """`path` is absolute. Its last part need not exist, and if `creating` a file, is no folder's name."""
     if is_tidy(path):
         folder, _, name = path.rpartition("/")
         try:
@@ -64,10 +63,10 @@ def resolve(caller: Caller, path: str, *, follow: bool) -> Found:
         else:
             if not (follow and os.path.islink(path)):
                 return Found(path, folder or "/", name)
-    return _walk(caller, path, follow)
+    return _walk(caller, path, follow, creating)
 
 
-def _walk(caller: Caller, text: str, follow: bool) -> Found:
+def _walk(caller: Caller, text: str, follow: bool, creating: bool = False) -> Found:
     pending = [name for name in reversed(text.split("/")) if name]
     slash = "/" if text.endswith("/") else ""
     found = Found("/", "/", "/")
@@ -81,8 +80,10 @@ def _walk(caller: Caller, text: str, follow: bool) -> Found:
             found.path = folder if name == "." else parent(folder)
             continue
         path = found.path = join(folder, name)
-        if not pending and not follow:
+        if not pending and (not follow or (creating and slash)):
             os.stat(join(folder, "."))
+            if creating and slash:
+                raise fail(errno.EISDIR)
             break
         try:
             if not stat.S_ISLNK(os.lstat(path).st_mode):
@@ -102,9 +103,7 @@ def _walk(caller: Caller, text: str, follow: bool) -> Found:
             if not pending:
                 found.magic = True
                 break
-            target = os.readlink(path)
-            if target[0] != "/":
-                raise fail(errno.ENOTDIR)
+            target = folder_at(path, errno.ENOENT)
         else:
             target = os.readlink(path)
         if not pending and target.endswith("/"):
@@ -133,42 +132,52 @@ def own_link(fd: int) -> str:
     return f"/proc/self/fd/{fd}"
 
 
-def name_of(fd: int) -> str | None:
-    """The path that an open file has or last had; None for a pipe, a socket or a memfd."""
-    path = os.readlink(f"/proc/self/fd/{fd}")
-    if path[0] != "/":
-        return None
-    if path.endswith(_DELETED) and not _is_at(fd, path):
-        return None if path.startswith("/memfd:") else path.removesuffix(_DELETED)
-    return path
+class Held:
+    """An open file. `path` is the name that it has or last had; None for a pipe, a socket or a memfd."""
+
+    __slots__ = ("fd", "path", "unlinked")
+
+    def __init__(self, fd: int) -> None:
+        self.fd = fd
+        try:
+            path = os.readlink(f"/proc/self/fd/{fd}")
+        except OSError:
+            os.close(fd)
+            raise
+        self.path = path if path[0] == "/" else None
+        self.unlinked = path.endswith(DELETED) and not self.is_at_path()
+        if self.unlinked:
+            self.path = None if path.startswith("/memfd:") else path.removesuffix(DELETED)
+
+    def __enter__(self) -> Held:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self.fd)
+
+    def is_at_path(self) -> bool:
+        """False also for the host's file, inherited, where the sandbox has one of its own."""
+        try:
+            return self.path is not None and os.path.samestat(os.fstat(self.fd), os.lstat(self.path))
+        except OSError:
+            return False
 
 
-def _is_at(fd: int, path: str) -> bool:
-    try:
-        return os.path.samestat(os.fstat(fd), os.lstat(path))
-    except OSError:
-        return False
-
-
-def is_foreign(fd: int, path: str) -> bool:
-    """Whether this is the host's file at `path`, inherited, and not the one that the sandbox has there."""
-    return not _is_at(fd, path) and os.fstat(fd).st_nlink > 0
-
-
-def hold(caller: Caller, dirfd: int, text: str, flags: int, *, follow: bool) -> int:
-    """An O_PATH descriptor of the existing file that the caller means."""
+def hold(caller: Caller, dirfd: int, text: str, flags: int, *, follow: bool) -> Held:
+    """The existing file that the caller means."""
     if not text and flags & AT_EMPTY_PATH:
         if int32(dirfd) != AT_FDCWD:
-            return caller.borrow(dirfd)
+            return Held(caller.borrow(dirfd))
         text = "."
     path = absolute(caller, dirfd, text)
     last = os.O_PATH if follow else os.O_PATH | os.O_NOFOLLOW
     try:
-        return open_exactly(path, last)
+        return Held(open_exactly(path, last))
     except OSError as error:
         if error.errno != errno.ELOOP:
             raise
     found = _walk(caller, path, follow or path.endswith("/"))
+    slash = "/" if found.name.endswith("/") else ""
     if found.magic:
-        return os.open(found.path, os.O_PATH)
-    return open_exactly(found.path + ("/" if found.name.endswith("/") else ""), last)
+        return Held(os.open(found.path + slash, os.O_PATH))
+    return Held(open_exactly(found.path + slash, last))

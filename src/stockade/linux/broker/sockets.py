@@ -95,14 +95,13 @@ class Sockets:
 
     def _connect_path(self, caller: Caller, sock: _socket.socket, text: str) -> int | None:
         desk = self._desk
-        held = resolve.hold(caller, AT_FDCWD, text, 0, follow=True)
-        try:
-            status, path = os.fstat(held), resolve.name_of(held)
+        with resolve.hold(caller, AT_FDCWD, text, 0, follow=True) as held:
+            status, path = os.fstat(held.fd), held.path
             if path is None or not stat.S_ISSOCK(status.st_mode):
                 raise fail(errno.ECONNREFUSED)
-            raw = _unix_address(resolve.own_link(held))
+            raw = _unix_address(resolve.own_link(held.fd))
             if _identity(status) in self._bound or status.st_dev == desk.view.stage_device:
-                return self._connect_here(caller, sock, raw, held)
+                return self._connect_here(caller, sock, raw, held.fd)
             verdict = desk.plan.policy.network.unix_socket(path)
             if verdict.allowed:
                 self._ask_gateway(caller, sock, path)
@@ -110,8 +109,6 @@ class Sockets:
             if path.startswith(_OPTIONAL_SERVICES) or (desk.plan.in_tree(path) and _is_stale(raw)):
                 raise fail(errno.ECONNREFUSED)
             raise desk.refuse(caller, "connect", path, verdict)
-        finally:
-            os.close(held)
 
     def _ask_gateway(self, caller: Caller, sock: _socket.socket, destination: tuple[str, int] | str) -> None:
         self._serial += 1
