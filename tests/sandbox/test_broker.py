@@ -1,0 +1,57 @@
+"""The broker is invisible: calls give what the kernel alone would."""
+
+import pytest
+from support import random_calls
+from support.place import PYTHON
+
+
+@pytest.mark.parametrize("flags", [(), ("--deny-read", "**/.env")], ids=["plain", "brokered-reads"])
+def test_random_file_calls_match_the_bare_kernel(place, flags):
+    script = f"{PYTHON} {random_calls.__file__} 0 60"
+    bare = place.host(script, cwd=place.outside).splitlines()
+    inside = place.ok(script, *flags).splitlines()
+    assert [pair for pair in zip(bare, inside, strict=False) if pair[0] != pair[1]][:8] == []
+    assert len(inside) == len(bare) > 60 * 300
+    assert sum(line.endswith("None") for line in bare) > 1500
+
+
+def test_openat2_keeps_its_limits(place):
+    source = """
+import ctypes, os, struct
+libc = ctypes.CDLL(None, use_errno=True)
+os.mkdir("d"); os.symlink("/top", "d/link"); open("d/top", "w").close()
+def attempt(path, limits):
+    how = struct.pack("QQQ", os.O_CREAT | os.O_WRONLY, 0o644, limits)
+    fd = libc.syscall(437, os.open("d", os.O_PATH), path, how, 24)
+    print(os.path.relpath(os.readlink(f"/proc/self/fd/{fd}")) if fd >= 0 else ctypes.get_errno())
+BENEATH, IN_ROOT = 8, 16
+for path in (b"new", b"../out", b"link"):
+    attempt(path, BENEATH); attempt(path, IN_ROOT)
+"""
+    assert place.python(source) == place.call([PYTHON, "-c", source], cwd=place.outside).stdout != ""
+
+
+def test_bad_pointers_and_descriptors(place):
+    source = """
+import ctypes
+libc = ctypes.CDLL(None, use_errno=True)
+for call in (lambda: libc.mkdir(None, 0), lambda: libc.creat(1, 0), lambda: libc.fchmod(-5, 0),
+             lambda: libc.connect(0, None, 999), lambda: libc.mkdirat(0, b"x", 0), lambda: libc.bind(77, b"\\1\\0x", 3)):
+    print(call(), ctypes.get_errno() != 0)
+open("after", "w").close()
+"""
+    assert place.python(source) == "-1 True\n" * 6
+
+
+def test_many_threads_with_their_own_files(place):
+    source = """
+import os
+from concurrent.futures import ThreadPoolExecutor
+def work(n):
+    os.mkdir(f"{n}")
+    with open(f"{n}/f", "w") as file:
+        os.fchmod(file.fileno(), 0o600); file.write(str(n))
+    return open(f"{n}/f").read() == str(n)
+print(all(ThreadPoolExecutor(100).map(work, range(2000))))
+"""
+    assert place.python(source) == "True\n"
