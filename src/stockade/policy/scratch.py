@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 TMP = "/tmp"
 SHM = "/dev/shm"
+_PNPM_HOME = ".local/share/pnpm"
 
 # A name, the variable that moves the folder, and its default place under home (if it has its own).
 _CACHES = (
@@ -21,7 +22,7 @@ _CACHES = (
     ("pip", "PIP_CACHE_DIR", ""),
     ("uv", "UV_CACHE_DIR", ""),
     ("npm", "npm_config_cache", ".npm"),
-    ("pnpm", "PNPM_HOME", ".local/share/pnpm"),
+    ("pnpm", "PNPM_HOME", _PNPM_HOME),
     ("yarn", "YARN_GLOBAL_FOLDER", ".yarn/berry"),
     ("bun", "BUN_INSTALL_CACHE_DIR", ".bun/install/cache"),
     ("cargo", "CARGO_HOME", ".cargo"),
@@ -50,6 +51,14 @@ class Cache:
         return folder
 
 
+def pnpm_home(home: str, environ: Mapping[str, str]) -> str:
+    """The folder that holds pnpm's store."""
+    for variable, rest in (("PNPM_HOME", ""), ("XDG_DATA_HOME", "/pnpm")):
+        if environ.get(variable, "").startswith("/"):
+            return environ[variable] + rest
+    return f"{home}/{_PNPM_HOME}"
+
+
 def writable_trees(policy: Policy) -> list[str]:
     """The existing paths that hold everything the policy lets a command change on the host."""
     trees = []
@@ -69,7 +78,7 @@ def caches(policy: Policy, environ: Mapping[str, str]) -> list[Cache]:
         if not path.startswith("/"):
             if not default:
                 continue
-            path = f"{policy.home}/{default}"
+            path = pnpm_home(policy.home, environ) if name == "pnpm" else f"{policy.home}/{default}"
         if name == "go":
             path += "/pkg"  # The rest of GOPATH holds the user's own sources and programs.
         if os.path.lexists(path):

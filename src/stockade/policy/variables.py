@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import os
+
+from stockade.policy.scratch import pnpm_home
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from stockade.policy.network import NetworkPolicy
@@ -31,5 +35,25 @@ def adjust_environment(
     env["TMPDIR"] = tmpdir
     env["STOCKADE"] = "1"
     env.setdefault("UV_LINK_MODE", "copy")  # A cache is its own mount, so uv would warn on each install.
+    env.setdefault("CHROME_CONFIG_HOME", tmpdir)  # Chromium must write beside its profiles, which are hidden.
     for cache, folder in redirects:
         env[cache.variable] = cache.redirect(folder, env)
+    _name_pnpm_store(env)
+
+
+def _name_pnpm_store(env: dict[str, str]) -> None:
+    """Left to choose, pnpm makes a new store in the project, because hard links cannot cross mounts."""
+    if any(name.lower() in ("npm_config_store_dir", "pnpm_config_store_dir") for name in env):
+        return
+    store = env["pnpm_config_store_dir"] = pnpm_home(env.get("HOME", "~"), env) + "/store"
+    if _may_use_pnpm(env):  # Up to version 10 it reads only this name, which npm warns about.
+        env["npm_config_store_dir"] = store
+
+
+def _may_use_pnpm(env: dict[str, str]) -> bool:
+    folder = env.get("PWD", ".")
+    if os.access(f"{folder}/pnpm-lock.yaml", os.F_OK):
+        return True
+    if os.access(f"{folder}/package-lock.json", os.F_OK):
+        return False
+    return any(os.access(f"{each}/pnpm", os.X_OK) for each in env.get("PATH", "").split(":"))
