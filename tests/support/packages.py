@@ -153,7 +153,7 @@ class Pnpm(Npm):
     programs = ("pnpm", "node")
 
     def environment(self, ca):
-        return super().environment(ca) | {"pnpm_config_fetch_retries": "0"}
+        return super().environment(ca) | {"pnpm_config_fetch_retries": "0", "NODE_EXTRA_CA_CERTS": ca}
 
 
 class Cargo(Manager):

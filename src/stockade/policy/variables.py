@@ -33,6 +33,10 @@ def adjust_environment(
         env[name] = env[name.lower()] = value
     env["SOCKS_PROXY"] = socks
     env["TMPDIR"] = tmpdir
+    # The host's is read-only here, and without one tools fall back on a folder in /tmp that may be the
+    # host's too. It stays only where clients may need it to find a listed socket.
+    if not (network.unix_sockets.rules and env.get("XDG_RUNTIME_DIR")):
+        env["XDG_RUNTIME_DIR"] = tmpdir
     env["STOCKADE"] = "1"
     env.setdefault("UV_LINK_MODE", "copy")  # A cache is its own mount, so uv would warn on each install.
     env.setdefault("CHROME_CONFIG_HOME", tmpdir)  # Chromium must write beside its profiles, which are hidden.
