@@ -76,7 +76,10 @@ class Attributes:
 
     def chown(self, caller: Caller, dirfd: int, address: int | None, flags: int, uid: int, gid: int) -> int:
         with self._permitted(caller, dirfd, address, flags) as held:
-            os.chown(self._operand(held, address), _owner(uid), _owner(gid))
+            try:
+                os.chown(self._operand(held, address), _owner(uid), _owner(gid))
+            except OSError as error:  # The user namespace knows no other owner; the host would say EPERM.
+                raise fail(errno.EPERM) if error.errno == errno.EINVAL else error from None
         return 0
 
     def set_times(
