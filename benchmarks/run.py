@@ -64,9 +64,13 @@ def show(name, times):
 def memory(pid):
     """Proportional set size in MB of a process's descendants."""
     children = [
-        child for task in Path(f"/proc/{pid}/task").iterdir() for child in (task / "children").read_text().split()
+        child
+        for task in Path(f"/proc/{pid}/task").iterdir()
+        for child in (task / "children").read_text().split()
     ]
-    sizes = [Path(f"/proc/{child}/smaps_rollup").read_text().split("Pss:")[1].split()[0] for child in children]
+    sizes = [
+        Path(f"/proc/{child}/smaps_rollup").read_text().split("Pss:")[1].split()[0] for child in children
+    ]
     return sum(int(size) / 1024 for size in sizes) + sum(map(memory, children))
 
 
@@ -82,11 +86,16 @@ def library(disk, env):
         if os.getuid() == 0:  # The helpers' memory is closed to anyone else.
             idle = memory(os.getpid())
             box.run("getent hosts example.com; curl -s http://example.com", shell=True, capture_output=True)
-            print(f"\nHelpers' memory: {idle:.0f} MB, and {memory(os.getpid()):.0f} MB with the gateway running.")
+            print(
+                f"\nHelpers' memory: {idle:.0f} MB, and {memory(os.getpid()):.0f} MB with the gateway running."
+            )
 
 
 def main(groups):
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as on_disk, tempfile.TemporaryDirectory(dir="/dev/shm") as shm:
+    with (
+        tempfile.TemporaryDirectory(dir="/var/tmp") as on_disk,
+        tempfile.TemporaryDirectory(dir="/dev/shm") as shm,
+    ):
         disk = Path(on_disk)
         (disk / "home").mkdir()
         env = {"HOME": str(disk / "home"), "PATH": os.environ["PATH"], "LANG": "C.UTF-8"}

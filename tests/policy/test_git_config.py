@@ -21,7 +21,9 @@ line = st.one_of(
 
 
 def by_git(data):
-    result = subprocess.run(["git", "config", "-z", "--list", "--file", "-"], input=data, capture_output=True, cwd="/", env={})
+    result = subprocess.run(
+        ["git", "config", "-z", "--list", "--file", "-"], input=data, capture_output=True, cwd="/", env={}
+    )
     if result.returncode:
         return None
     entries = [entry.partition("\n") for entry in result.stdout.decode().split("\0")[:-1]]

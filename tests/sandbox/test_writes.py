@@ -215,7 +215,9 @@ def test_the_kernels_settings_and_other_devices_are_out_of_reach(place):
 
 
 def test_one_device_can_be_granted(place):
-    device = next((path for path in ("/dev/fuse", "/dev/net/tun", "/dev/loop-control") if os.path.exists(path)), None)
+    device = next(
+        (path for path in ("/dev/fuse", "/dev/net/tun", "/dev/loop-control") if os.path.exists(path)), None
+    )
     if device is None:
         pytest.skip("needs a device node")
     before = set(place.ok("find /dev -exec test -c {} \\; -print").split())

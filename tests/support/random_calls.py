@@ -13,7 +13,15 @@ import sys
 libc = ctypes.CDLL(None, use_errno=True)
 ROOT = os.getcwd()
 NAMES = ["a", "b", "c", "d", "é", "x (deleted)"]
-FLAGS = [os.O_CREAT] * 3 + [os.O_EXCL, os.O_TRUNC, os.O_APPEND, os.O_NOFOLLOW, os.O_DIRECTORY, os.O_PATH, os.O_SYNC]
+FLAGS = [os.O_CREAT] * 3 + [
+    os.O_EXCL,
+    os.O_TRUNC,
+    os.O_APPEND,
+    os.O_NOFOLLOW,
+    os.O_DIRECTORY,
+    os.O_PATH,
+    os.O_SYNC,
+]
 MODES = [0o777, 0o755, 0o700, 0o644, 0o600, 0o555, 0o444, 0o200, 0o2755, 0o1777]
 
 
@@ -65,7 +73,12 @@ class Calls:
             flags &= ~os.O_CREAT
         if flags & os.O_PATH:  # A descriptor of a link, used as a folder, is a documented difference.
             flags &= ~os.O_NOFOLLOW
-        how, at, path, mode = self.pick(0, 0, 0, 0, 1, 2), self.at(), os.fsencode(self.path()), self.pick(*MODES)
+        how, at, path, mode = (
+            self.pick(0, 0, 0, 0, 1, 2),
+            self.at(),
+            os.fsencode(self.path()),
+            self.pick(*MODES),
+        )
         if how == 1 and not flags & os.O_PATH and not path.startswith(b"/proc/"):
             limits = struct.pack("QQQ", flags, mode if flags & os.O_CREAT else 0, self.pick(0, 2, 4))
             fd = c_call(libc.syscall(437, at, path, limits, 24))
@@ -74,7 +87,9 @@ class Calls:
         self.fds.append(fd)
         if len(self.fds) > 6:
             os.close(self.fds.pop(0))
-        status_flags = fcntl.fcntl(fd, fcntl.F_GETFL) & (os.O_ACCMODE | os.O_APPEND | os.O_NONBLOCK | os.O_SYNC)
+        status_flags = fcntl.fcntl(fd, fcntl.F_GETFL) & (
+            os.O_ACCMODE | os.O_APPEND | os.O_NONBLOCK | os.O_SYNC
+        )
         return fd, status_flags, os.get_inheritable(fd), os.fstat(fd).st_mode
 
     def write(self):
@@ -156,7 +171,16 @@ def describe(folder):
 
 
 if __name__ == "__main__":
-    WEIGHTS = {"open": 8, "write": 3, "mkdir": 4, "symlink": 2, "link": 2, "unlink": 7, "rename": 4, "chmod": 2}
+    WEIGHTS = {
+        "open": 8,
+        "write": 3,
+        "mkdir": 4,
+        "symlink": 2,
+        "link": 2,
+        "unlink": 7,
+        "rename": 4,
+        "chmod": 2,
+    }
     WEIGHTS |= dict.fromkeys(("mkfifo", "bind", "chown", "truncate", "utime", "xattr", "umask"), 1)
     for seed in range(*map(int, sys.argv[1:])):
         ROOT = os.path.abspath(f"{seed}/1/2/3/4")
@@ -171,7 +195,9 @@ if __name__ == "__main__":
                 outcome = getattr(calls, name)()
             except OSError as error:
                 outcome = os.strerror(error.errno or 0)
-            picked = ascii(calls.picked).replace(ROOT, "").replace("n" * 299, "").replace("a/" * 2999, "")[:120]
+            picked = (
+                ascii(calls.picked).replace(ROOT, "").replace("n" * 299, "").replace("a/" * 2999, "")[:120]
+            )
             print(seed, step, name, picked, ascii(outcome))
             calls.picked.clear()
         for fd in calls.fds:

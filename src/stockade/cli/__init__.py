@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 
@@ -19,6 +20,7 @@ def say(line: str) -> None:
 
 
 def main() -> None:
+    gc.disable()  # Start-up makes no garbage. `run` collects again once the command has started.
     imports.restrict(sys.path.copy())
     name, *args = sys.argv[1:] or ["help"]
     try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _signal
 import errno
+import gc
 import os
 
 from stockade.channel import Channel
@@ -144,6 +145,8 @@ class _Run:
 
     def _follow(self, pidfd: int, runner: Channel, terminal: int | None) -> int:
         command = job.Job(pidfd, terminal)
+        gc.freeze()
+        gc.enable()
         pending = signals.listen(job.FORWARDED)
 
         def on_signal(_: int) -> None:

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
-import ctypes
+import _ctypes
 import os
+import sys
 from _struct import pack
 
 from stockade.linux.syscalls import NUMBERS
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 AT_FDCWD = -100
 AT_SYMLINK_NOFOLLOW = 0x100
@@ -32,9 +37,37 @@ RESOLVE_NO_MAGICLINKS = 0x02
 RESOLVE_NO_SYMLINKS = 0x04
 RESOLVE_IN_ROOT = 0x10
 
-_syscall = ctypes.CDLL(None, use_errno=True).syscall
-_long = ctypes.c_long
-_get_errno = ctypes.get_errno
+ENCODING = sys.getfilesystemencoding()
+
+
+# The few C types we need, made as the ctypes package makes its own. Importing it takes 1.5 ms.
+class Long(_ctypes._SimpleCData):  # type: ignore[type-arg]
+    _type_ = "l"
+
+
+class _Char(_ctypes._SimpleCData):  # type: ignore[type-arg]
+    _type_ = "c"
+
+
+class _Function(_ctypes.CFuncPtr):
+    """Called with the GIL held, as the fork hooks must be. No call made this way blocks."""
+
+    _flags_ = _ctypes.FUNCFLAG_CDECL | _ctypes.FUNCFLAG_USE_ERRNO | _ctypes.FUNCFLAG_PYTHONAPI
+    _restype_ = Long
+
+
+def _function(name: str) -> Any:
+    return _Function(_ctypes.dlsym(_ctypes.dlopen(None), name))  # type: ignore[arg-type]
+
+
+def buffer(size: int) -> tuple[Any, int]:
+    """Zeroed memory that does not move, and its address."""
+    memory: Any = (_Char * size)()
+    return memory, _ctypes.addressof(memory)
+
+
+_syscall = _function("syscall")
+_get_errno = _ctypes.get_errno
 
 # For calls on the broker's hot path, whose arguments the caller has already made C values.
 raw_syscall = _syscall
@@ -50,7 +83,7 @@ def call(name: str, *args: object) -> int:
     result: int = _syscall(
         NUMBERS[name],
         *[
-            _long(arg) if isinstance(arg, int) else os.fsencode(arg) if type(arg) is str else arg
+            Long(arg) if isinstance(arg, int) else os.fsencode(arg) if type(arg) is str else arg
             for arg in args
         ],
     )
@@ -66,16 +99,17 @@ def prctl(option: int, value: int | bytes) -> None:
 _OPENAT2 = NUMBERS.get("openat2", 0)
 
 
-def openat2(folder: int, path: bytes, flags: int, mode: int, resolve: int) -> int:
-    fd: int = _syscall(_OPENAT2, folder, path, pack("QQQ", flags | os.O_CLOEXEC, mode, resolve), 24)
+def openat2(folder: int, path: str, flags: int, mode: int, resolve: int) -> int:
+    how = pack("QQQ", flags | os.O_CLOEXEC, mode, resolve)
+    fd: int = _syscall(_OPENAT2, folder, path.encode(ENCODING, "surrogateescape"), how, 24)
     if fd < 0:
-        raise error(os.fsdecode(path))
+        raise error(path)
     return fd
 
 
 def open_exactly(path: str, flags: int = os.O_PATH, mode: int = 0) -> int:
     """Open what is at this very path: a symbolic link anywhere in it gives ELOOP."""
-    return openat2(AT_FDCWD, os.fsencode(path), flags, mode, RESOLVE_NO_SYMLINKS)
+    return openat2(AT_FDCWD, path, flags, mode, RESOLVE_NO_SYMLINKS)
 
 
 def clone(flags: int) -> int:
@@ -83,16 +117,13 @@ def clone(flags: int) -> int:
 
     fork() then unshare() would need a second fork to enter the PID namespace.
     """
-    python = ctypes.pythonapi  # Its functions are called with the GIL held, as os.fork() does.
-    python.PyOS_BeforeFork()
+    in_child, in_parent = _function("PyOS_AfterFork_Child"), _function("PyOS_AfterFork_Parent")
+    _function("PyOS_BeforeFork")()
     pid = -1
     try:
         pid = call("clone", flags | 17, 0, 0, 0, 0)  # 17 is SIGCHLD.
     finally:
-        if pid == 0:
-            python.PyOS_AfterFork_Child()
-        else:
-            python.PyOS_AfterFork_Parent()
+        (in_parent if pid else in_child)()
     return pid
 
 
@@ -101,7 +132,7 @@ def rename_process(name: bytes) -> None:
     prctl(PR_SET_NAME, name)
     with open("/proc/self/stat", "rb", buffering=0) as file:
         start, end = map(int, file.read(2048).rpartition(b") ")[2].split()[45:47])
-    ctypes.memmove(start, name.ljust(end - start, b"\0"), end - start - 1)
+    _function("memcpy")(Long(start), name.ljust(end - start, b"\0"), Long(end - start - 1))
 
 
 def close_all_but(keep: list[int]) -> None:
@@ -126,6 +157,6 @@ def limit_capabilities(keep: int) -> None:
 
 def held_capabilities() -> int:
     """The low 32 bits of the effective set."""
-    data = ctypes.create_string_buffer(24)
+    data, _ = buffer(24)
     call("capget", pack("Ii", 0x20080522, 0), data)
     return int.from_bytes(data.raw[:4], "little")

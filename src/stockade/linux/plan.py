@@ -26,6 +26,7 @@ class Plan:
         files = policy.files
         self.policy = policy
         self.trees = scratch.writable_trees(policy)
+        self._tree_prefixes = tuple(tree.rstrip("/") + "/" for tree in self.trees)
         self.caches = [cache for cache in scratch.caches(policy, environ) if not self.in_tree(cache.path)]
         self.private_tmp = not self.in_tree(scratch.TMP)
         self.devices = _devices(policy)
@@ -54,7 +55,16 @@ class Plan:
         ]
 
     def in_tree(self, path: str) -> bool:
-        return any(within(path, tree) for tree in self.trees)
+        return (path + "/").startswith(self._tree_prefixes)
+
+    def shows_our_code(self) -> bool:
+        """Whether modules can still be imported inside the walls, and be trusted to be the host's."""
+        covered = (scratch.TMP, "/dev", *(cache.path for cache in self.caches))
+        for module in (__file__, os.__file__):
+            path = os.path.realpath(module)
+            if self.policy.files.deny_read.hits(path) or any(within(path, each) for each in covered):
+                return False
+        return True
 
 
 def _devices(policy: Policy) -> list[str]:

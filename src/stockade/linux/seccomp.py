@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import errno
 import os
 from _struct import pack
@@ -119,6 +118,7 @@ def build(machine: str, *, broker_reads: bool, unix_datagrams: bool, user_namesp
 
 def install(program: bytes) -> int:
     """Filter this process and its descendants. Returns the descriptor on which the broker listens."""
-    code = ctypes.create_string_buffer(program)
-    description = pack("HP", len(program) // 8, ctypes.addressof(code))
+    code, address = kernel.buffer(len(program))
+    code.raw = program
+    description = pack("HP", len(program) // 8, address)
     return kernel.call("seccomp", 1, _NEW_LISTENER | _WAIT_KILLABLE_RECV, description)

@@ -7,12 +7,12 @@ thread, so the broker's checks and changes never interleave.
 from __future__ import annotations
 
 import _signal
+import gc
 import os
 import resource
 
 from stockade.channel import Channel
 from stockade.linux import guard, kernel, landlock, mounts, runner, seccomp, signals, syscalls, walls
-from stockade.linux.broker import Broker
 from stockade.linux.loop import Loop
 from stockade.linux.loopback import Loopback
 from stockade.linux.strays import kill_strays
@@ -21,6 +21,7 @@ from stockade.policy.variables import adjust_environment
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from stockade.linux.broker import Broker
     from stockade.linux.plan import Plan
 
 
@@ -37,11 +38,15 @@ class Supervisor:
         self._runners: dict[int, int] = {}  # Command number: its runner's pid.
         self._listening: dict[int, list[int]] = {}  # Command number: pipes to write to when it is gone.
         self._sweeping = False
+        self._broker: Broker | None = None
         self._file_limits = resource.getrlimit(resource.RLIMIT_NOFILE)
 
     def set_up(self, terminal: str | None) -> None:
         plan = self._plan
         resource.setrlimit(resource.RLIMIT_NOFILE, (self._file_limits[1],) * 2)
+        if not plan.shows_our_code():
+            _load_broker()
+            __import__("unicodedata")
         network = Loopback()
         self._proxy_port = network.proxy_port
         self._view = view = walls.build(plan, terminal)
@@ -53,7 +58,6 @@ class Supervisor:
             unix_datagrams=self._abi >= landlock.ABI_RESOLVE_UNIX,
             user_namespaces=plan.policy.nested_user_namespaces,
         )
-        self._broker = Broker(plan, view, self._loop, self._events, self._dial, network.proxy_port)
         _hand_over(self._dial, ("sockets",), network.detach())
         _hand_over(self._control, ("ready", view.broker_reads), handles)
 
@@ -88,6 +92,12 @@ class Supervisor:
         os.close(fd)
         theirs.close()
         self._runners[command] = pid
+        if self._broker is None:  # Only now, so that it loads while the first runner confines itself.
+            self._broker = _load_broker()(
+                self._plan, self._view, self._loop, self._events, self._dial, self._proxy_port
+            )
+            gc.freeze()
+            gc.enable()
         message, fds = ours.receive()
         ours.close()
         if message:
@@ -144,6 +154,12 @@ class Supervisor:
     def _gone(self, command: int) -> None:
         for fd in self._listening.pop(command):
             _notify(fd)
+
+
+def _load_broker() -> type[Broker]:
+    from stockade.linux.broker import Broker
+
+    return Broker
 
 
 def _notify(pipe: int) -> None:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from stockade.linux.broker.caller import Caller
     from stockade.linux.broker.desk import Desk
 
+_UNKNOWN_FLAGS = 0xFFFFFFFF & ~(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH)
 _XATTR_SIZE_MAX = 65_536
 _UTIMENSAT = NUMBERS.get("utimensat")
 
@@ -33,53 +34,64 @@ class Attributes:
         self._desk = desk
 
     def _permitted(
-        self, caller: Caller, dirfd: int, address: int | None, flags: int, action: str = ATTRIBUTES
-    ) -> Held:
-        if int32(flags) & ~(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH):
+        self, caller: Caller, dirfd: int, address: int | None, flags: int, action: str | None = ATTRIBUTES
+    ) -> tuple[int, int | str]:
+        """A descriptor to close afterwards, and what to make the call on.
+
+        Unless `action` is None, that file shares nothing with a name that was not judged.
+        """
+        desk = self._desk
+        if flags & _UNKNOWN_FLAGS:
             raise fail(errno.EINVAL)
         if address is None:
-            held = Held(caller.borrow(dirfd))
+            fd = caller.borrow(dirfd)
+            if desk.is_newest(fd):
+                return fd, fd
+            held = Held(fd)
         else:
             follow = not flags & AT_SYMLINK_NOFOLLOW
             held = resolve.hold(caller, dirfd, caller.string(address), flags, follow=follow)
         try:
-            self._desk.permit_held(caller, held, action)
+            desk.permit_held(caller, held, action or ATTRIBUTES)
+            if held.path and not held.unlinked and action:
+                if action == EDIT and (git := desk.judge.git_at(held.path)) and git.content_kind(held.path):
+                    desk.permit(caller, held.path, PLANT)  # A cut can change what the rest means.
+                if (status := os.fstat(held.fd)).st_nlink > 1 and desk.unshare(held.path, status):
+                    return held.fd, held.path
         except BaseException:
             os.close(held.fd)
             raise
-        return held
-
-    def _operand(self, held: Held, address: int | None) -> int | str:
-        """What to make the call on, once the file shares nothing with a name that was not judged."""
-        status = os.fstat(held.fd)
-        if status.st_nlink > 1 and held.path and not held.unlinked and self._desk.unshare(held.path, status):
-            return held.path
         # The calls that take a descriptor refuse an O_PATH one, but its link in /proc serves.
-        return held.fd if address is None else resolve.own_link(held.fd)
+        return held.fd, held.fd if address is None else resolve.own_link(held.fd)
 
     def truncate(self, caller: Caller, address: int, length: int) -> int:
         if length >> 63:
             raise fail(errno.EINVAL)
-        desk = self._desk
-        with self._permitted(caller, AT_FDCWD, address, 0, EDIT) as held:
-            if held.path and (git := desk.judge.git_at(held.path)) and git.content_kind(held.path):
-                desk.permit(caller, held.path, PLANT)  # A cut can change what the rest means.
-            os.truncate(self._operand(held, address), length)
+        fd, file = self._permitted(caller, AT_FDCWD, address, 0, EDIT)
+        try:
+            os.truncate(file, length)
+        finally:
+            os.close(fd)
         return 0
 
     def chmod(self, caller: Caller, dirfd: int, address: int | None, flags: int, mode: int) -> int:
-        with self._permitted(caller, dirfd, address, flags) as held:
-            if flags & AT_SYMLINK_NOFOLLOW and stat.S_ISLNK(os.fstat(held.fd).st_mode):
+        fd, file = self._permitted(caller, dirfd, address, flags)
+        try:
+            if flags & AT_SYMLINK_NOFOLLOW and stat.S_ISLNK(os.fstat(fd).st_mode):
                 raise fail(errno.EOPNOTSUPP)
-            os.chmod(self._operand(held, address), mode & 0o7777)
+            os.chmod(file, mode & 0o7777)
+        finally:
+            os.close(fd)
         return 0
 
     def chown(self, caller: Caller, dirfd: int, address: int | None, flags: int, uid: int, gid: int) -> int:
-        with self._permitted(caller, dirfd, address, flags) as held:
-            try:
-                os.chown(self._operand(held, address), _owner(uid), _owner(gid))
-            except OSError as error:  # The user namespace knows no other owner; the host would say EPERM.
-                raise fail(errno.EPERM) if error.errno == errno.EINVAL else error from None
+        fd, file = self._permitted(caller, dirfd, address, flags)
+        try:
+            os.chown(file, _owner(uid), _owner(gid))
+        except OSError as error:  # The user namespace knows no other owner; the host would say EPERM.
+            raise fail(errno.EPERM) if error.errno == errno.EINVAL else error from None
+        finally:
+            os.close(fd)
         return 0
 
     def set_times(
@@ -93,38 +105,38 @@ class Attributes:
             if not (0 <= first < 1_000_000 and 0 <= second < 1_000_000):
                 raise fail(errno.EINVAL)
             raw = pack("4q", access, first * unit, modified, second * unit)
-        if address is None and int32(dirfd) == AT_FDCWD:
-            raise fail(errno.EFAULT)
-        # No `_operand`: git touches the objects that a local clone shares, and copying them would be a waste.
-        with self._permitted(caller, dirfd, address, flags) as held:
+        # Git touches the objects that a local clone shares, and copying them would be a waste.
+        fd, file = self._permitted(caller, dirfd, address, flags, None)
+        try:
             if address is not None:
-                return kernel.call("utimensat", AT_FDCWD, resolve.own_link(held.fd), raw, 0)
-            if raw_syscall(_UTIMENSAT, held.fd, None, raw, int32(flags)):
+                return kernel.call("utimensat", AT_FDCWD, file, raw, 0)
+            if raw_syscall(_UTIMENSAT, fd, None, raw, flags & 0xFFFF):
                 raise kernel.error()
+        finally:
+            os.close(fd)
         return 0
 
     def set_xattr(
-        self,
-        caller: Caller,
-        dirfd: int,
-        address: int | None,
-        flags: int,
-        name: int,
-        value: int,
-        size: int,
-        how: int,
+        self, caller: Caller, dirfd: int, address: int | None, flags: int, arguments: tuple[int, ...]
     ) -> int:
+        name, value, size, how = arguments
         if size > _XATTR_SIZE_MAX:
             raise fail(errno.E2BIG)
         key, content = caller.string(name), caller.read(value, size)
-        with self._permitted(caller, dirfd, address, flags) as held:
-            os.setxattr(self._operand(held, address), key, content, int32(how))
+        fd, file = self._permitted(caller, dirfd, address, flags)
+        try:
+            os.setxattr(file, key, content, int32(how))
+        finally:
+            os.close(fd)
         return 0
 
     def remove_xattr(self, caller: Caller, dirfd: int, address: int | None, flags: int, name: int) -> int:
         key = caller.string(name)
-        with self._permitted(caller, dirfd, address, flags) as held:
-            os.removexattr(self._operand(held, address), key)
+        fd, file = self._permitted(caller, dirfd, address, flags)
+        try:
+            os.removexattr(file, key)
+        finally:
+            os.close(fd)
         return 0
 
 

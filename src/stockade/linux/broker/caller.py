@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import ctypes
 import errno
 import os
-import sys
 from _struct import Struct
 from fcntl import ioctl
 
 from stockade.linux import kernel
-from stockade.linux.kernel import AT_FDCWD, raw_syscall
+from stockade.linux.kernel import AT_FDCWD, ENCODING, raw_syscall
 from stockade.linux.syscalls import NUMBERS
 
 TYPE_CHECKING = False
@@ -36,16 +34,14 @@ _PAGE = 4096
 _PATH_MAX = 4096
 _KEPT_CALLERS = 32
 _PIDFD_THREAD = os.O_EXCL
-_ENCODING = sys.getfilesystemencoding()
 
 _READ, _WRITE, _GET_FD = (
     NUMBERS.get(name) for name in ("process_vm_readv", "process_vm_writev", "pidfd_getfd")
 )
-_ZERO = ctypes.c_long(0)
-_buffer = ctypes.create_string_buffer(65_536)  # XATTR_SIZE_MAX, the most that any call passes.
-_BUFFER_ADDRESS = ctypes.addressof(_buffer)
-_vectors = ctypes.create_string_buffer(_VECTORS.size)
-_REMOTE = ctypes.byref(_vectors, 16)
+_ZERO = kernel.Long(0)
+_buffer, _BUFFER_ADDRESS = kernel.buffer(65_536)  # XATTR_SIZE_MAX, the most that any call passes.
+_vectors, _VECTORS_ADDRESS = kernel.buffer(_VECTORS.size)
+_REMOTE = kernel.Long(_VECTORS_ADDRESS + 16)
 _bytes = memoryview(_buffer).cast("B")
 
 
@@ -165,7 +161,7 @@ class Caller:
             data += self.read(address + len(data), min(512, _PAGE - (address + len(data)) % _PAGE))
             end = data.find(0, 0, _PATH_MAX)
             if end >= 0:
-                return data[:end].decode(_ENCODING, "surrogateescape")
+                return data[:end].decode(ENCODING, "surrogateescape")
         raise fail(errno.ENAMETOOLONG)
 
     def folder(self, fd: int) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import stat
+import time
 
 from stockade.linux.broker.caller import RESTART, Caller, fail
 from stockade.linux.kernel import open_exactly
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from stockade.linux.plan import Plan
     from stockade.linux.walls import View
 
+_FRESH_SECONDS = 0.01  # Too short for the host to have made a protected file that reuses the inode.
+
 
 class Desk:
     def __init__(self, plan: Plan, view: View, loop: Loop, events: Channel) -> None:
@@ -34,6 +37,7 @@ class Desk:
         self.judge = WriteJudge(plan.policy, view.private, self._is_host_folder)
         self.linked: set[tuple[int, int]] = set()  # Files all of whose names were made in the sandbox.
         self._events = events
+        self._newest = (0, 0, 0.0)
 
     def _is_host_folder(self, name: str) -> bool:
         try:
@@ -70,6 +74,16 @@ class Desk:
         git = self.judge.git_at(path)
         if git and action not in (ATTRIBUTES, REMOVE) and (folder := git.awakened(path)):
             self.admit_git_dir(caller, folder, path)
+
+    def just_made(self, fd: int, path: str) -> None:
+        """Unpacking sets each new file's times, owner and mode straight away. Spare those a second verdict."""
+        if self.judge.is_plain(path):
+            status = os.fstat(fd)
+            self._newest = (status.st_ino, status.st_dev, time.monotonic() + _FRESH_SECONDS)
+
+    def is_newest(self, fd: int) -> bool:
+        status, (inode, device, until) = os.fstat(fd), self._newest
+        return status.st_ino == inode and status.st_dev == device and time.monotonic() < until
 
     def is_foreign(self, held: Held) -> bool:
         """Whether a file lives on under a name that we cannot see, and so cannot judge."""

@@ -127,7 +127,10 @@ class Opens:
                     self._desk.unshare(path, status)
         if flags & _CREATING:
             caller.adopt_umask()
-        return _give(caller, open_exactly(path, flags | os.O_NOCTTY, mode), flags, file_mode)
+        fd = open_exactly(path, flags | os.O_NOCTTY, mode)
+        if flags & _NEW == _NEW:
+            self._desk.just_made(fd, path)
+        return _give(caller, fd, flags, file_mode)
 
     def _open_fifo(self, caller: Caller, opener: Callable[[int], int], flags: int) -> int | None:
         """Opening a FIFO waits for the other end, which the broker must not."""
@@ -254,7 +257,7 @@ def _within_limits(caller: Caller, dirfd: int, text: str, flags: int, limits: in
     start = open_exactly("/" if text[:1] == "/" and not limits & RESOLVE_IN_ROOT else caller.folder(dirfd))
 
     def probe(path: str, extra: int) -> str:
-        fd = kernel.openat2(start, os.fsencode(path), os.O_PATH | extra, 0, limits | RESOLVE_NO_MAGICLINKS)
+        fd = kernel.openat2(start, path, os.O_PATH | extra, 0, limits | RESOLVE_NO_MAGICLINKS)
         try:
             name = os.readlink(resolve.own_link(fd))
         finally:
