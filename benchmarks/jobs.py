@@ -45,7 +45,7 @@ def start(disk, _memory):
 
 def read(disk, _memory):
     folder = fill(disk / "read", 40_000)
-    argv = ["sh", "-c", "find . -type f -exec cat {} + >/dev/null"]
+    argv = ["sh", "-c", "find . -name '*.py' -exec cat {} + >/dev/null"]
     yield Job("Read 40,000 files", folder, argv, 7)
     yield Job("The same with `**/.env` hidden", folder, argv, 5, deny_read=HIDE_ENV)
 
@@ -65,12 +65,16 @@ def install(disk, _memory):
     folder.mkdir()
     pip = [sys.executable, "-m", "pip", "-q", "--disable-pip-version-check"]
     subprocess.run([*pip, "download", "-d", disk / "wheels", "django"], check=True, capture_output=True)
-    argv = [*pip, "install", "--no-index", "-f", disk / "wheels", "--target", "site", "django"]
+    argv = [*pip, "install", "--no-index", "-f", disk / "wheels", "--prefix", "site", "django"]
     yield Job("`pip install django`", folder, argv, 3, clean="site")
     if shutil.which("npm"):
         packages = {"express": "4", "eslint": "8", "typescript": "5", "lodash": "4"}
         (folder / "package.json").write_text(json.dumps({"dependencies": packages}))
         options = ["--cache", disk / "home/.npm", "--no-audit", "--no-fund", "--silent"]
+        options += [
+            "--registry",
+            subprocess.check_output(["npm", "config", "get", "registry"], text=True).strip(),
+        ]
         subprocess.run(["npm", "install", *options], cwd=folder, check=True)
         argv = ["npm", "ci", "--offline", *options]
         yield Job("`npm ci` of express, eslint, typescript, lodash", folder, argv, 5, clean="node_modules")

@@ -23,7 +23,7 @@ SRT = shutil.which("srt")
 def commands(job, disk):
     options = [word for path in job.deny_read for word in ("--deny-read", path)]
     found = {"bare": job.bare or job.argv, "Stockade": [STOCKADE, "run", *options, "--", *job.argv]}
-    if SRT:
+    if SRT and not job.folder.is_relative_to("/dev"):  # srt hides all of /dev.
         files = {"denyRead": job.deny_read, "allowWrite": [".", "~/.npm", "/tmp"], "denyWrite": []}
         settings = {"filesystem": files, "network": {"allowedDomains": [], "deniedDomains": []}}
         (disk / "srt.json").write_text(json.dumps(settings))
@@ -32,7 +32,7 @@ def commands(job, disk):
 
 
 def medians(contenders, rounds, before=lambda: None):
-    """Runs the contenders in turn, round after round, so that all meet the same noise. The first round warms up."""
+    """Takes turns, so that all contenders meet the same noise. The first round only warms up."""
     times = {name: [] for name in contenders}
     for _ in range(rounds + 1):
         for name, action in contenders.items():
@@ -58,7 +58,7 @@ def time_job(job, disk, env):
 def show(name, times):
     bare = times["bare"]
     ratios = [f"{times[each] / bare:.2f}x" if each in times else "" for each in ("Stockade", "srt")]
-    print(f"| {name} | {bare * 1000:.3g} ms | {' | '.join(ratios)} |".replace("e+03 ms", " s"), flush=True)
+    print(f"| {name} | {bare * 1000:.{2 if bare < 0.01 else 0}f} ms | {' | '.join(ratios)} |", flush=True)
 
 
 def memory(pid):
@@ -86,9 +86,7 @@ def library(disk, env):
         if os.getuid() == 0:  # The helpers' memory is closed to anyone else.
             idle = memory(os.getpid())
             box.run("getent hosts example.com; curl -s http://example.com", shell=True, capture_output=True)
-            print(
-                f"\nHelpers' memory: {idle:.0f} MB, and {memory(os.getpid()):.0f} MB with the gateway running."
-            )
+            print(f"\nHelpers' memory: {idle:.0f} MB; {memory(os.getpid()):.0f} MB with the gateway.")
 
 
 def main(groups):

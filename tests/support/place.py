@@ -18,7 +18,7 @@ PYTHON = sys.executable
 
 def need(*programs):
     """The first program's path. Skips the test, visibly, unless all are installed."""
-    path = os.environ["PATH"] + ":/usr/sbin:/sbin"
+    path = f"{BIN}:{os.environ['PATH']}:/usr/sbin:/sbin"
     found = [shutil.which(program, path=path) for program in programs]
     if not all(found):
         pytest.skip(f"needs {', '.join(programs)}")

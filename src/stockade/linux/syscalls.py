@@ -52,6 +52,8 @@ _PER_ARCHITECTURE = {
     "renameat2": (316, 276),
     "request_key": (249, 218),
     "rmdir": (84, None),
+    "sched_getaffinity": (204, 123),
+    "sched_setaffinity": (203, 122),
     "seccomp": (317, 277),
     "setns": (308, 268),
     "setxattr": (188, 5),

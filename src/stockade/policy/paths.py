@@ -180,6 +180,8 @@ class Position:
         return set(self._exact + self._folded) == set(other._exact + other._folded)
 
     def step(self, name: str) -> Position:
+        if not self._exact and not self._folded:
+            return self  # Nothing further can match, so the depth no longer matters.
         exact = _advance(self._exact, name) if self._exact else []
         folded = _advance(self._folded, fold(name)) if self._folded else []
         return Position(exact, folded, self.hits, self.depth + 1)
@@ -230,8 +232,10 @@ class PathSet:
         if position is None:
             if len(self._folders) >= _CACHED_FOLDERS:
                 self._folders.clear()
-            position = self._root
-            for name in names(path):
+            above, _, last = path.rpartition("/")
+            known = self._folders.get(above)
+            position = known or self._root
+            for name in names(last if known else path):
                 position = position.step(name)
             self._folders[path] = position
         return position

@@ -24,7 +24,7 @@ RESTART = -512  # ERESTARTSYS: the kernel runs the signal handler, then restarts
 
 _RECEIVE, _SEND, _ID_VALID, _ADD_FD, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103, 0x40082104
 _SYNC_WAKE_UP = 1
-_AT_NUMBER, _AND_ANSWER = 1, 2
+_AT_NUMBER = 1
 _NOTIFICATION = Struct("QI4xi12x6Q")
 _RESPONSE = Struct("QqiI")
 _ADDITION = Struct("QIIII")
@@ -43,6 +43,19 @@ _buffer, _BUFFER_ADDRESS = kernel.buffer(65_536)  # XATTR_SIZE_MAX, the most tha
 _vectors, _VECTORS_ADDRESS = kernel.buffer(_VECTORS.size)
 _REMOTE = kernel.Long(_VECTORS_ADDRESS + 16)
 _bytes = memoryview(_buffer).cast("B")
+
+_GET_CPUS, _SET_CPUS = NUMBERS.get("sched_getaffinity"), NUMBERS.get("sched_setaffinity")
+_MASK = 1024  # Bytes in a set of CPUs: NR_CPUS is at most 8,192.
+_their_cpus, _our_cpus = kernel.buffer(_MASK)[0], kernel.buffer(_MASK)[0]
+raw_syscall(_GET_CPUS, 0, _MASK, _our_cpus)
+
+
+class _OneCpu(dict[int, bytes]):
+    def __missing__(self, cpu: int) -> bytes:
+        return self.setdefault(cpu, (1 << cpu).to_bytes(_MASK, "little"))
+
+
+_ONE_CPU = _OneCpu()
 
 
 def fail(code: int) -> OSError:
@@ -222,11 +235,22 @@ class Caller:
             pending |= int(self.status(b"\nShdPnd:\t"), 16)
         return bool(pending & ~int(self.status(b"\nSigBlk:\t"), 16))
 
-    def answer_with(self, fd: int, flags: int) -> None:
-        """Make a copy of `fd` the call's result. `flags` are those of the caller's open."""
-        ioctl(self.listener.fd, _ADD_FD, _ADDITION.pack(self.id, _AND_ANSWER, fd, 0, flags & os.O_CLOEXEC))
-
     def install(self, fd: int, flags: int, number: int = 0) -> int:
-        """Give the caller a copy of `fd`, under `number` or else the lowest free one."""
+        """Give the caller a copy of `fd`, under `number` or else the lowest free one.
+
+        The caller's thread does the installing, so each of us has to wake the other. The kernel would
+        do that on an idle CPU, which costs more than the whole call, so both stay on this one meanwhile.
+        The caller is still waiting when it gets its CPUs back, and cannot tell.
+        """
         request = _ADDITION.pack(self.id, _AT_NUMBER if number else 0, fd, number, flags & os.O_CLOEXEC)
-        return int(ioctl(self.listener.fd, _ADD_FD, bytearray(request)))
+        here, tid = _ONE_CPU[kernel.current_cpu() % (8 * _MASK)], self.tid
+        pinned = raw_syscall(_GET_CPUS, tid, _MASK, _their_cpus) > 0 and not raw_syscall(
+            _SET_CPUS, tid, _MASK, here
+        )
+        raw_syscall(_SET_CPUS, 0, _MASK, here)
+        try:
+            return int(ioctl(self.listener.fd, _ADD_FD, bytearray(request)))
+        finally:
+            raw_syscall(_SET_CPUS, 0, _MASK, _our_cpus)
+            if pinned:
+                raw_syscall(_SET_CPUS, tid, _MASK, _their_cpus)

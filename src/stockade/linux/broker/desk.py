@@ -76,7 +76,7 @@ class Desk:
             self.admit_git_dir(caller, folder, path)
 
     def just_made(self, fd: int, path: str) -> None:
-        """Unpacking sets each new file's times, owner and mode straight away. Spare those a second verdict."""
+        """Unpacking sets each new file's times, owner and mode at once. Spare those a second verdict."""
         if self.judge.is_plain(path):
             status = os.fstat(fd)
             self._newest = (status.st_ino, status.st_dev, time.monotonic() + _FRESH_SECONDS)

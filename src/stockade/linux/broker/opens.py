@@ -110,19 +110,17 @@ class Opens:
 
     def _hand_over(self, caller: Caller, path: str, flags: int, mode: int) -> int | None:
         """Open a path that has been judged, and give the caller the descriptor."""
-        file_mode = mode
         if flags & _NEW != _NEW:
             try:
                 status = os.lstat(path)
             except OSError:
                 pass
             else:
-                file_mode = status.st_mode
-                if stat.S_ISFIFO(file_mode):
+                if stat.S_ISFIFO(status.st_mode):
                     return self._open_fifo(
                         caller, lambda extra: open_exactly(path, flags | extra, mode), flags
                     )
-                if flags & WRITING and status.st_nlink > 1 and stat.S_ISREG(file_mode):
+                if flags & WRITING and status.st_nlink > 1 and stat.S_ISREG(status.st_mode):
                     os.close(open_exactly(path, flags & os.O_ACCMODE))  # It would fail anyway, or is a link.
                     self._desk.unshare(path, status)
         if flags & _CREATING:
@@ -130,12 +128,12 @@ class Opens:
         fd = open_exactly(path, flags | os.O_NOCTTY, mode)
         if flags & _NEW == _NEW:
             self._desk.just_made(fd, path)
-        return _give(caller, fd, flags, file_mode)
+        return _give(caller, fd, flags)
 
     def _open_fifo(self, caller: Caller, opener: Callable[[int], int], flags: int) -> int | None:
         """Opening a FIFO waits for the other end, which the broker must not."""
         if flags & os.O_NONBLOCK or flags & os.O_ACCMODE == os.O_RDWR:
-            return _give(caller, opener(0), flags, 0)
+            return _give(caller, opener(0), flags)
         held = [] if flags & os.O_ACCMODE else [opener(os.O_NONBLOCK)]
 
         def attempt(waiter: Caller) -> int | bool | None:
@@ -148,7 +146,7 @@ class Opens:
                     return False
                 raise
             os.set_blocking(fd, True)
-            return _give(waiter, fd, flags, 0)
+            return _give(waiter, fd, flags)
 
         result = attempt(caller)
         if result is not False:
@@ -175,7 +173,7 @@ class Opens:
             caller.adopt_umask()
             fd = os.open(resolve.own_link(held.fd), flags | os.O_NOCTTY | os.O_NONBLOCK, mode)
             os.set_blocking(fd, not flags & os.O_NONBLOCK)
-            return _give(caller, fd, flags, os.fstat(fd).st_mode)
+            return _give(caller, fd, flags)
 
     def _share_output(self, caller: Caller, link: str, flags: int) -> int | None:
         """A file or terminal that the caller was given for output stays writable by that name."""
@@ -240,12 +238,10 @@ def _can_reopen(fd: int) -> bool:
     return True
 
 
-def _give(caller: Caller, fd: int, flags: int, file_mode: int) -> int | None:
+def _give(caller: Caller, fd: int, flags: int) -> int:
+    """Closes our copy before the caller goes on: while we held it, running the file would give ETXTBSY."""
     try:
-        if flags & WRITING and file_mode & 0o111:
-            return caller.install(fd, flags)  # While we hold it, running it would give ETXTBSY.
-        caller.answer_with(fd, flags)
-        return None
+        return caller.install(fd, flags)
     finally:
         os.close(fd)
 
