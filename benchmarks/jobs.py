@@ -75,7 +75,8 @@ def install(disk, _memory):
             "--registry",
             subprocess.check_output(["npm", "config", "get", "registry"], text=True).strip(),
         ]
-        subprocess.run(["npm", "install", *options], cwd=folder, check=True)
+        for verb in ("install", "ci"):  # Between them they cache all that `ci` asks for.
+            subprocess.run(["npm", verb, *options], cwd=folder, check=True)
         argv = ["npm", "ci", "--offline", *options]
         yield Job("`npm ci` of express, eslint, typescript, lodash", folder, argv, 5, clean="node_modules")
 

@@ -102,7 +102,9 @@ def _open_way_to_tools():
     cwd = os.getcwd()
     covered = []
     for path, fd in held.items():
-        closed = next((each for each in reversed(path.parents) if each.exists() and not each.stat().st_mode & 1), None)
+        closed = next(
+            (each for each in reversed(path.parents) if each.exists() and not each.stat().st_mode & 1), None
+        )
         if closed:
             _mount("tmpfs", closed, "tmpfs", data="mode=755")
             covered.append(closed)
