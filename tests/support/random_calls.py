@@ -31,6 +31,14 @@ def c_call(result):
     return result
 
 
+def reachable(fd):
+    try:
+        os.lstat(os.readlink(f"/proc/self/fd/{fd}"))
+    except OSError as error:
+        return not isinstance(error, PermissionError)
+    return True
+
+
 class Calls:
     """Each method is one kind of call, with arguments that are often wrong."""
 
@@ -58,9 +66,9 @@ class Calls:
         return self.pick("", "", "", "./", f"{ROOT}/", "/proc/self/cwd/") + self.relative()
 
     def fd(self):
-        """Never a deleted folder: calls in one fail either way, but some with another errno."""
+        """Neither a deleted folder nor anything in a closed one: those are documented differences."""
         usable = [fd for fd in self.fds if os.fstat(fd).st_nlink or not os.path.isdir(fd)]
-        return self.pick(*usable, 99)
+        return self.pick(*filter(reachable, usable), 99)
 
     def at(self):
         return self.fd() if self.random.random() < 0.2 else -100

@@ -2,26 +2,13 @@
 
 from __future__ import annotations
 
-import _signal
 import errno
-import gc
 import os
 
-from stockade.channel import Channel
-from stockade.cli import CANNOT_CONFINE, job, options, say
-from stockade.doorman import await_network
-from stockade.linux import kernel, signals
-from stockade.linux.launch import launch
-from stockade.linux.loop import Loop
-from stockade.linux.owner import OutOfDateError, Owner
-from stockade.policy.errors import ConfinementError, SettingsError
+from stockade.cli import options, say
+from stockade.cli.reporter import Reporter
+from stockade.policy.errors import SettingsError
 from stockade.policy.text import printable
-from stockade.policy.verdict import Denial
-from stockade.record.denials import Denials
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from stockade.policy.model import Policy
 
 
 def main(args: list[str]) -> int:
@@ -36,12 +23,10 @@ def main(args: list[str]) -> int:
     for notice in policy.notices:
         say(notice)
     report = _open_report(arguments.values["--report"][0]) if "--report" in arguments.values else None
-    status = _Run(policy, argv, report).to_the_end(standard)
-    if status < 0:
-        kernel.prctl(kernel.PR_SET_DUMPABLE, 0)  # The command has left its own core, if any.
-        job.raise_on_self(-status)
-        return 128 - status
-    return status
+    engine = arguments.values.get("--engine", ["auto"])[0]
+    from stockade.cli.run_linux import run
+
+    return run(policy, argv, standard, Reporter(report, policy.cwd), engine)
 
 
 def _standard_descriptors() -> list[int]:
@@ -73,135 +58,3 @@ def _open_report(path: str) -> int:
         raise SettingsError(
             printable(f"cannot write the report {path}: {problem}; choose another path")
         ) from None
-
-
-def _original_environment() -> dict[str, str]:
-    """As the launcher was given it: Python adds LC_CTYPE to its own in the C locale."""
-    try:
-        with open("/proc/self/environ", "rb", buffering=0) as file:
-            entries = os.fsdecode(file.readall()).split("\0")
-    except OSError:
-        return dict(os.environ)
-    return {
-        name: value for name, equals, value in (each.partition("=") for each in entries) if name and equals
-    }
-
-
-class _Run:
-    def __init__(self, policy: Policy, argv: list[bytes], report: int | None) -> None:
-        self._policy = policy
-        self._argv = argv
-        self._report = report
-        self._loop = Loop()
-        self._status: int | None = None
-        self._crash = ""
-
-    def to_the_end(self, standard: list[int]) -> int:
-        """The command's exit status, or minus the signal that killed it."""
-        policy = self._policy
-        environ = _original_environment()
-        terminal = job.controlling_terminal()
-        blocked = signals.block(job.FORWARDED)
-        control, theirs = Channel.pair()
-        self._events, reports = Channel.pair()
-        name = job.terminal_name()
-        supervisor, dial = launch(
-            policy, environ, theirs, reports, terminal=name, own_session=terminal is None
-        )
-        theirs.close()
-        owner = Owner(control)
-        try:
-            withheld = policy.environment.withheld(environ)
-            shown = {name: value for name, value in environ.items() if name not in withheld}
-            runner = owner.new_runner()
-            fds = {fd: fd for fd in standard}
-            runner.request(self._argv[0], self._argv, shown, policy.cwd, fds, group="job", blocked=blocked)
-            owner.await_ready()
-            self._denials = Denials(policy, self._argv, policy.cwd, withheld, hears_reads=owner.hears_reads)
-            await_network(self._loop, policy.network, dial, reports)
-            self._loop.watch(self._events.fileno(), lambda _: self._take_events())
-            status = self._follow(runner.started(), runner.channel, terminal)
-        except OutOfDateError:
-            raise ConfinementError(
-                "cannot confine: the sandbox ended before the command could start"
-            ) from None
-        except OSError as error:
-            status = self._not_started(error)
-        finally:
-            os.kill(supervisor, _signal.SIGKILL)
-            os.waitpid(supervisor, 0)  # It ends only after everything in the sandbox has.
-        self._take_events()
-        self._explain(status)
-        return status
-
-    def _not_started(self, error: OSError) -> int:
-        program = os.fsdecode(self._argv[0])
-        if error.filename != program:
-            say(printable(f"cannot enter {error.filename} in the sandbox: {error.strerror}"))
-            return CANNOT_CONFINE
-        missing = error.errno == errno.ENOENT
-        say(printable(f"{program}: {'command not found' if missing else error.strerror}"))
-        return 127 if missing else 126
-
-    def _follow(self, pidfd: int, runner: Channel, terminal: int | None) -> int:
-        command = job.Job(pidfd, terminal)
-        gc.freeze()
-        gc.enable()
-        pending = signals.listen(job.FORWARDED)
-
-        def on_signal(_: int) -> None:
-            for number, from_terminal in signals.take(pending):
-                command.forward(number, from_terminal=from_terminal)
-
-        def on_news(_: int) -> None:
-            message, _fds = runner.receive()
-            if not message:
-                self._crash = "a process of the sandbox itself was killed, so the command was too"
-                self._status = -_signal.SIGKILL
-            elif message[0] == "stopped":
-                command.on_stop(message[1])
-            else:
-                self._status = os.waitstatus_to_exitcode(message[1])
-
-        self._loop.watch(pending, on_signal)
-        self._loop.watch(runner.fileno(), on_news)
-        while self._status is None:
-            self._loop.turn()
-        command.reclaim_terminal()
-        return self._status
-
-    def _take_events(self) -> None:
-        while True:
-            try:
-                message, _ = self._events.receive(wait=False)
-            except BlockingIOError:
-                return
-            if message[0] == "crashed":
-                say(printable(f"the supervisor failed, which is a bug in Stockade: {message[1]}"))
-            elif self._denials.add(denial := Denial(**message[2])):
-                self._write_report([denial])
-
-    def _write_report(self, denials: list[Denial]) -> None:
-        if self._report is None or not denials:
-            return
-        import json
-
-        try:
-            os.write(self._report, "".join(json.dumps(each.as_dict()) + "\n" for each in denials).encode())
-        except OSError as error:
-            say(f"the report is incomplete: {error.strerror}")
-            self._report = None
-
-    def _explain(self, status: int) -> None:
-        if self._crash:
-            say(self._crash)
-        if status == 0 and self._report is None and not self._denials:
-            return
-        self._write_report(self._denials.complete())
-        denials = self._denials.all()
-        if denials:
-            from stockade.record import summary
-
-            lines = summary.summarise(denials) if status not in (0, -_signal.SIGPIPE) else []
-            for line in lines + summary.unfinished_checkout(denials, self._policy.cwd):
-                say(line)

@@ -34,7 +34,7 @@ class Entry:
             folder, _, self.name = path.rpartition("/")
             self.path = path
             try:
-                self.folder = open_exactly(folder or "/", _FOLDER)
+                self.folder = open_exactly(folder + "/.", _FOLDER)  # With the dot, it must be searchable.
                 return
             except OSError as error:
                 if error.errno != errno.ELOOP:

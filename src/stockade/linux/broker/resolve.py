@@ -56,7 +56,7 @@ def resolve(caller: Caller, path: str, *, follow: bool, creating: bool = False) 
     if is_tidy(path):
         folder, _, name = path.rpartition("/")
         try:
-            os.close(open_exactly(folder or "/", os.O_PATH | os.O_DIRECTORY))
+            os.close(open_exactly(folder + "/.", os.O_PATH | os.O_DIRECTORY))
         except OSError as error:
             if error.errno != errno.ELOOP:
                 raise
