@@ -25,6 +25,7 @@ class Sandbox:
 
     `settings` is a dict, a file's path, or a list of them, added to the user's and the project's
     settings files. `trust` honours what the project's files widen, for this sandbox only.
+    `engine` picks the means of confinement by hand; "auto" takes the best that the host allows.
     Safe to use from many threads. Closing it ends every process in it.
     """
 
@@ -34,6 +35,7 @@ class Sandbox:
         settings: Given | Sequence[Given] | None = None,
         *,
         trust: bool = False,
+        engine: str = "auto",
     ) -> None:
         given = [settings] if isinstance(settings, str | os.PathLike | Mapping) else settings or []
         self._policy = load_policy(
@@ -44,6 +46,7 @@ class Sandbox:
         )
         for notice in self._policy.notices:
             warnings.warn(f"stockade: {notice}", stacklevel=2)
+        self._engine = engine
         self._lock = threading.Lock()
         self._session: Session | None = None
         self._closed = False
@@ -53,9 +56,14 @@ class Sandbox:
             if self._closed:
                 raise ConfinementError("this sandbox is closed; make a new one")
             if self._session is None:
-                self._session = Session(self._policy)
+                self._session = Session(self._policy, self._engine)
                 self._finalizer = weakref.finalize(self, self._session.close)
             return self._session
+
+    @property
+    def engine(self) -> str:
+        """The engine in use. Asking opens the sandbox."""
+        return self._open().engine
 
     def close(self) -> None:
         with self._lock:
