@@ -17,15 +17,18 @@ if TYPE_CHECKING:
 
 
 class Option:
-    """`value` names what follows the option, and is empty for a flag."""
+    """`value` names what follows the option, and is empty for a flag. `choices` limits it, if any."""
 
-    __slots__ = ("help", "name", "repeats", "value")
+    __slots__ = ("choices", "help", "name", "repeats", "value")
 
-    def __init__(self, name: str, value: str, help: str, *, repeats: bool = False) -> None:
+    def __init__(
+        self, name: str, value: str, help: str, *, repeats: bool = False, choices: tuple[str, ...] = ()
+    ) -> None:
         self.name = name
         self.value = value
         self.help = help
         self.repeats = repeats
+        self.choices = choices
 
 
 class Command:
@@ -64,6 +67,8 @@ _RULES = (
     Option("--allow-device", "PATH", "allow a device under /dev, such as a GPU", repeats=True),
 )
 _POLICY = (_SETTINGS, *_RULES, Option("--trust", "", "honour what the repository widens, this once"))
+_ENGINES = ("auto", "full", "guard", "walls", "seatbelt")
+_ENGINE = Option("--engine", "MODE", "confine with one of: " + ", ".join(_ENGINES), choices=_ENGINES)
 
 COMMANDS = {
     "run": Command(
@@ -72,6 +77,7 @@ COMMANDS = {
         (
             Option("-c", "STRING", "run a line of shell"),
             *_POLICY,
+            _ENGINE,
             Option("--report", "FILE", "write each refusal to FILE as a line of JSON"),
         ),
         words=None,
@@ -172,6 +178,8 @@ def parse(command: str, args: list[str]) -> Arguments:
                     value = next(remaining, "--")
                     if value == "--" or value in spec.options:
                         raise misuse(command, f"{name} needs a value, as in {name} {option.value}")
+                if option.choices and value not in option.choices:
+                    raise misuse(command, f"{name} takes one of {', '.join(option.choices)}, not {value!r}")
                 values.append(value)
             elif equals:
                 raise misuse(command, f"{name} takes no value")
