@@ -63,34 +63,41 @@ class Wire:
 
 
 class Rig:
-    """The sandbox's side of a gateway."""
+    """The sandbox's side of a gateway. `options` go to Gateway; `device` binds every TCP socket to one."""
 
-    def __init__(self, policy):
-        proxy = socket.create_server(("127.0.0.1", 0))
-        if socket.has_dualstack_ipv6():
-            direct = socket.create_server(("::", 0), family=socket.AF_INET6, dualstack_ipv6=True)
-        else:
-            direct = socket.create_server(("", 0))
-        dns = socket.socket(type=socket.SOCK_DGRAM)
-        dns.bind(("127.0.0.1", 0))
-        self.proxy_port, self.direct_port, self.dns_port = (s.getsockname()[1] for s in (proxy, direct, dns))
-        self.broker, theirs = Channel.pair()
+    def __init__(self, policy, *, proxy_only=False, device=None, **options):
         self.reports = []
         self._serials = itertools.count()
         self._sockets = []
+        self._device = device
+        self.broker = None
+        self.proxy_port, proxy = self._bind(self.socket(), "127.0.0.1")
+        if not proxy_only:
+            if socket.has_dualstack_ipv6():
+                direct = self.socket(socket.AF_INET6)
+                direct.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
+            else:
+                direct = self.socket()
+            self.direct_port, options["direct"] = self._bind(direct, "")
+            self.dns_port, options["dns"] = self._bind(socket.socket(type=socket.SOCK_DGRAM), "127.0.0.1")
+            self.broker, options["dial"] = Channel.pair()
         self.gateway = Gateway(
             policy,
-            proxy=proxy.detach(),
-            direct=direct.detach(),
-            dns=dns.detach(),
-            dial=theirs,
+            proxy=proxy,
             report=lambda source, denial: self.reports.append((source, denial)),
+            **options,
         )
         self.gateway.start()
 
+    @staticmethod
+    def _bind(sock, address):
+        sock.bind((address, 0))
+        return sock.getsockname()[1], sock.detach()
+
     def close(self):
         self.gateway.close()
-        self.broker.close()
+        if self.broker:
+            self.broker.close()
         for sock in self._sockets:
             sock.close()
 
@@ -100,6 +107,8 @@ class Rig:
 
     def socket(self, *arguments):
         self._sockets.append(socket.socket(*arguments))
+        if self._device:
+            self._sockets[-1].setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, self._device)
         return self._sockets[-1]
 
     def proxy(self, port=None):
@@ -171,9 +180,9 @@ def start(monkeypatch):
     rigs, crashes = [], []
     monkeypatch.setattr(Workers, "crashed", lambda _, error: crashes.append(error))
 
-    def start(*allow, deny=(), **others):
+    def start(*allow, deny=(), gateway=None, **others):
         rules = [[HostRule(text, ORIGIN) for text in texts] for texts in (allow, deny)]
-        rigs.append(Rig(NetworkPolicy(allow=rules[0], deny=rules[1], **others)))
+        rigs.append(Rig(NetworkPolicy(allow=rules[0], deny=rules[1], **others), **gateway or {}))
         return rigs[-1]
 
     yield start

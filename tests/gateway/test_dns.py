@@ -1,7 +1,9 @@
+import errno
 import ipaddress
 import socket
 
-from dnslib import RCODE, DNSLabel
+import pytest
+from dnslib import RCODE, DNSLabel, DNSRecord
 
 from stockade.gateway import stand_ins
 
@@ -48,3 +50,24 @@ def test_bad_packets_are_ignored(rig):
     for packet in (b"", b"\xff" * 40, head, head + b"\xc0\x0c\0\1\0\1", head + b"\1a\xc0\x0c\0\1\0\1"):
         sock.sendto(packet, ("127.0.0.1", rig.dns_port))
     assert rig.stand_in("one.test").startswith("198.18.")
+
+
+@pytest.mark.parametrize("blocking", [True, False])
+def test_a_lent_socket_reaches_the_same_stub_over_tcp(start, names, blocking):
+    rig = start("one.test", gateway={"device": b"lo"})
+    sock = rig.socket()
+    sock.setblocking(blocking)
+    assert rig.dial(sock, ("dns", 53)) == 0
+    assert rig.dial(sock, ("dns", 53)) == errno.EISCONN
+    sock.settimeout(20)
+    queries = [DNSRecord.question(name).pack() for name in ("one.test", "unlisted.test", "one.test")]
+    sock.sendall(b"".join(len(query).to_bytes(2) + query for query in [*queries, b"not a query"]))
+    with sock.makefile("rb") as replies:
+        first, refused, again = (
+            DNSRecord.parse(replies.read(int.from_bytes(replies.read(2)))) for _ in queries
+        )
+        assert replies.read() == b""
+    assert str(first.a.rdata) == str(again.a.rdata) == rig.stand_in("one.test")
+    assert refused.header.rcode == RCODE.NXDOMAIN
+    assert [(source, denial.target) for source, denial in rig.reports] == [("command", "unlisted.test")]
+    assert names.asked == []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import errno
 
-from stockade.gateway import machine, upstream
+from stockade.gateway import hosts_file, machine, upstream
 from stockade.policy.hosts import LOCALHOST, Host
 from stockade.policy.network import malformed
 from stockade.policy.text import printable
@@ -12,8 +12,9 @@ from stockade.policy.verdict import Denial, Verdict
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
 
+    from stockade.gateway.listeners import Listeners
     from stockade.gateway.stand_ins import StandIns
     from stockade.gateway.stream import Stream
     from stockade.gateway.workers import Workers
@@ -31,11 +32,17 @@ class Refused(OSError):
 
 
 class Destination:
-    __slots__ = ("host", "port")
+    """`address` is set if the command looked the name up itself. It may then have meant any of `aliases`."""
 
-    def __init__(self, host: Host, port: int) -> None:
+    __slots__ = ("address", "host", "names", "port")
+
+    def __init__(
+        self, host: Host, port: int, address: Host | None = None, aliases: Sequence[Host] = ()
+    ) -> None:
         self.host = host
         self.port = port
+        self.address = address
+        self.names = [name.text for name in (host, *aliases)]
 
     def __str__(self) -> str:
         return self.host.with_port(self.port)
@@ -53,6 +60,7 @@ class Caller:
         self,
         policy: NetworkPolicy,
         stand_ins: StandIns,
+        listeners: Listeners,
         workers: Workers,
         report: Callable[[str, Denial], None],
         source: str,
@@ -61,6 +69,7 @@ class Caller:
         self.policy = policy
         self.stand_ins = stand_ins
         self.workers = workers
+        self._listeners = listeners
         self._report = report
         self._source = source
         self._program = program
@@ -77,6 +86,14 @@ class Caller:
         except ValueError as error:
             raise self.refuse(f"{printable(text[:_SHOWN])}:{port}", malformed(error)) from None
 
+    def named_in_hosts_file(self, destination: Destination) -> Destination:
+        """Take an address that is not allowed as the allowed names that /etc/hosts gives it, if any."""
+        address, port = destination.host, destination.port
+        if not address.is_address or address.is_local or self.policy.reach(address, port).allowed:
+            return destination
+        names = [name for name in hosts_file.names_of(address) if self.policy.reach(name, port).allowed]
+        return Destination(names[0], port, address, names[1:]) if names else destination
+
     def judge(self, destination: Destination) -> None:
         verdict = self.policy.reach(destination.host, destination.port)
         if not verdict.allowed:
@@ -87,12 +104,14 @@ class Caller:
         self.judge(destination)
         # Whatever carries allowed traffic out, a company's proxy for one, belongs after this point.
         addresses = [destination.host.text] if destination.host.is_address else self._guarded(destination)
+        if any(self._listeners.answer_at(address, destination.port) for address in addresses):
+            raise self.refuse(str(destination), Verdict.deny("that is a port of Stockade's own gateway"))
         return upstream.connect(addresses, destination.port, self.workers)
 
     def _guarded(self, destination: Destination) -> list[str]:
         name, port = destination.host, destination.port
         verdicts = {}
-        for address in upstream.resolve(name):
+        for address in [destination.address] if destination.address else upstream.resolve(name):
             own = not address.is_local and machine.has_address(address.text)
             verdicts[address.text] = self.policy.resolved(name, address, port, own=own)
         passed = [address for address, verdict in verdicts.items() if verdict.allowed]
@@ -103,7 +122,7 @@ class Caller:
     def require_name(self, destination: Destination, claimed: str, what: str) -> None:
         """Refuse unless `claimed`, the name that a client gave the server, is the one that was allowed."""
         try:
-            if Host(claimed).text == destination.host.text:
+            if Host(claimed).text in destination.names:
                 return
         except ValueError:
             pass

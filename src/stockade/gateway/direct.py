@@ -1,7 +1,7 @@
 """Clients with no proxy settings: the broker lends us their socket in the middle of `connect`.
 
-The socket lives in the sandbox's network, so it is connected to a listener of ours there, and the accepted
-end is relayed to the real server.
+The socket can reach only the sandbox's loopback, so it is connected to a listener of ours there, and the
+accepted end is relayed to the real server.
 """
 
 from __future__ import annotations
@@ -45,6 +45,7 @@ class Switchboard:
 
     def far_end(self, sock: socket.socket) -> socket.socket:
         """Connect a command's socket to the listener, and return the accepted end."""
+        _require_unconnected(sock)
         expected = _Expected()
         with self._lock:
             self._expected[sock] = expected
@@ -85,12 +86,17 @@ def _ends(sock: socket.socket) -> tuple[object, object] | None:
         return None
 
 
+def _require_unconnected(sock: socket.socket) -> None:
+    if _ends(sock) is not None:
+        raise OSError(errno.EISCONN, "already connected")
+
+
 class Dial:
     """One `connect` to a TCP address."""
 
-    def __init__(self, address: tuple[str, int], caller: Caller) -> None:
+    def __init__(self, destination: Destination, caller: Caller) -> None:
         self._caller = caller
-        self._destination: Destination = caller.destination(*address)
+        self._destination = destination
         self._opening: Task | None = None
         self._upstream: Stream | None = None
         self._error = OSError(errno.EIO, "the gateway failed")
@@ -99,8 +105,7 @@ class Dial:
         self, sock: socket.socket, switchboard: Switchboard, succeed: Callable[[], None], *, blocking: bool
     ) -> None:
         """Call `succeed` once the socket is connected, then relay. Before that, raises connect's error."""
-        if _ends(sock) is not None:
-            raise OSError(errno.EISCONN, "already connected")
+        _require_unconnected(sock)
         self._judge()
         try:
             if blocking:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dnslib import AAAA, CLASS, OPCODE, QTYPE, RCODE, RR, A, DNSError, DNSRecord
 
+from stockade.gateway.stream import head_deadline
 from stockade.policy.hosts import Host
 
 TYPE_CHECKING = False
@@ -11,8 +12,19 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from stockade.gateway.caller import Caller
+    from stockade.gateway.stream import Stream
 
 _TTL = 60
+
+
+def serve(client: Stream, caller: Caller) -> None:
+    """DNS over TCP, where each message follows its length (RFC 1035, section 4.2.2)."""
+    while client.buffer or client.fill():
+        deadline = head_deadline()
+        reply = answer(client.read(int.from_bytes(client.read(2, deadline)), deadline), caller)
+        if reply is None:
+            return
+        client.send(len(reply).to_bytes(2) + reply)
 
 
 def answer(packet: bytes, caller: Caller) -> bytes | None:

@@ -111,9 +111,10 @@ class Exchange:
     def _watch_client(self) -> None:
         """Wait for the server, and tell it if the client hangs up meanwhile."""
         client, upstream = self._client, self._upstream
-        if upstream.fd in ready({upstream.fd: select.POLLIN, client.fd: select.POLLRDHUP}):
+        hung_up = getattr(select, "POLLRDHUP", select.POLLIN)  # On macOS, any byte ends the watch.
+        if upstream.fd in ready({upstream.fd: select.POLLIN, client.fd: hung_up}):
             return
         upstream.before_read = None
         sent_all = not client.buffer and (self._upload is None or self._upload.done)
-        if sent_all and not client.socket.recv(1, socket.MSG_PEEK):
+        if sent_all and not client.quiet() and not client.socket.recv(1, socket.MSG_PEEK):
             upstream.end()

@@ -58,6 +58,8 @@ def error_response(error: Refused | Failure) -> bytes:
         (b"Content-Length", b"%d" % len(body)),
         (b"Connection", b"close"),
     ]
+    if status == 407:
+        fields.append((b"Proxy-Authenticate", b'Basic realm="Stockade"'))
     return _head(start, fields) + body
 
 

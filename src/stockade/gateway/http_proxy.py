@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import binascii
 import errno
 
 from stockade.gateway import tunnel
@@ -12,12 +13,13 @@ from stockade.gateway.http_messages import Failure, Request, error_response, spl
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from stockade.gateway.caller import Caller, Destination
+    from stockade.gateway.login import Login
     from stockade.gateway.stream import Stream
 
 
-def serve(client: Stream, caller: Caller) -> None:
+def serve(client: Stream, caller: Caller, login: Login) -> None:
     try:
-        request = _forward_all(client, caller)
+        request = _forward_all(client, caller, login)
         if request is None:
             return
         host, port = split_authority(request.target)
@@ -33,12 +35,12 @@ def serve(client: Stream, caller: Caller) -> None:
         tunnel.carry(client, upstream, destination, caller)
 
 
-def _forward_all(client: Stream, caller: Caller) -> Request | None:
+def _forward_all(client: Stream, caller: Caller, login: Login) -> Request | None:
     """Forward requests until the connection ends, or one is a CONNECT, which is returned."""
     upstream: Stream | None = None
     reached = ""
     try:
-        while (request := Request.read(client)) and request.method != b"CONNECT":
+        while (request := _next_request(client, login)) and request.method != b"CONNECT":
             destination = _prepare(request, caller)
             reused = upstream is not None and reached == str(destination) and upstream.quiet()
             if upstream is None or not reused:
@@ -56,6 +58,22 @@ def _forward_all(client: Stream, caller: Caller) -> Request | None:
     finally:
         if upstream is not None:
             upstream.close()
+
+
+def _next_request(client: Stream, login: Login) -> Request | None:
+    request = Request.read(client)
+    if request is not None and not login.admits(_offered_login(request)):
+        raise Failure(407, "this proxy needs the login that is in the sandbox's HTTP_PROXY")
+    return request
+
+
+def _offered_login(request: Request) -> bytes | None:
+    """RFC 7617."""
+    scheme, _, encoded = (request.get(b"proxy-authorization") or b"").partition(b" ")
+    try:
+        return binascii.a2b_base64(encoded.strip(), strict_mode=True) if scheme.lower() == b"basic" else None
+    except binascii.Error:
+        return None
 
 
 def _prepare(request: Request, caller: Caller) -> Destination:

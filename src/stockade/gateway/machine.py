@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import errno
+import os
 import socket
 import sys
 
 from stockade.policy import addresses
 
+WILDCARDS = ("0.0.0.0", "::")
+_TABLES = "/proc/net"
 _LISTEN = "0A"  # TCP_LISTEN in include/net/tcp_states.h.
 
 
@@ -42,25 +45,37 @@ def _is_own_source(address: str) -> bool:
 def listens_on_loopback(port: int) -> bool:
     """Whether a server on the host would take a loopback connection to this TCP port."""
     return any(
-        listening == port and (address in ("0.0.0.0", "::") or addresses.is_loopback(address))
-        for table in ("tcp", "tcp6")
-        for address, listening in _listeners(table)
+        listening == port and (address in WILDCARDS or addresses.is_loopback(address))
+        for address, listening, _ in _listeners() or ()
     )
 
 
-def _listeners(table: str) -> list[tuple[str, int]]:
-    found = []
+def holds_listener(listener: socket.socket) -> bool:
+    """Whether a listening socket is in this process's network namespace. Not knowing counts as yes."""
+    found = _listeners()
+    return found is None or os.fstat(listener.fileno()).st_ino in [inode for _, _, inode in found]
+
+
+def _listeners() -> list[tuple[str, int, int]] | None:
+    """Each TCP listener's address, port and inode; None if the system does not say."""
     try:
-        with open(f"/proc/net/{table}") as rows:
-            next(rows, None)
-            for row in rows:
-                _, local, _, state = row.split()[:4]
-                if state != _LISTEN:
-                    break  # Listeners come first, and the rest may be long.
-                words, _, port = local.partition(":")
-                found.append((_address(words), int(port, 16)))
+        return _read(f"{_TABLES}/tcp") + (
+            _read(f"{_TABLES}/tcp6") if os.path.exists(f"{_TABLES}/tcp6") else []
+        )
     except OSError:
-        pass
+        return None
+
+
+def _read(table: str) -> list[tuple[str, int, int]]:
+    found = []
+    with open(table) as rows:
+        next(rows, None)
+        for row in rows:
+            fields = row.split()
+            if fields[3] != _LISTEN:
+                break  # Listeners come first, and the rest may be long.
+            words, _, port = fields[1].partition(":")
+            found.append((_address(words), int(port, 16), int(fields[9])))
     return found
 
 

@@ -26,7 +26,7 @@ class SinkClosed(OSError):
 def copy(source: Stream, sink: Stream, count: int = EVERYTHING) -> bool:
     """Move `count` bytes. False if the source ended first."""
     left = count
-    may_splice = True
+    may_splice = hasattr(os, "splice")  # Linux only.
     while left:
         if may_splice and count - left >= _SPLICE_AFTER and not source.buffer:
             pipe = _large_pipe()

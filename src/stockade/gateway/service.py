@@ -10,30 +10,41 @@ import threading
 import time
 from functools import partial
 
-from stockade.gateway import command_socket, socks
+from stockade.gateway import command_socket, socks, tunnel
 from stockade.gateway.caller import Caller
 from stockade.gateway.direct import Dial, Switchboard
+from stockade.gateway.listeners import Listeners
+from stockade.gateway.login import Login
 from stockade.gateway.stand_ins import StandIns
 from stockade.gateway.stream import Stream, head_deadline, ready
 from stockade.gateway.workers import Task, Workers
 from stockade.policy import addresses
+from stockade.policy.hosts import LOCALHOST
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
 
     from stockade.channel import Channel, Message
     from stockade.policy.network import NetworkPolicy
     from stockade.policy.verdict import Denial
 
 MAX_CONNECTIONS = 4096
+DNS_ADDRESS = ("dns", 53)  # Dialled to reach the stub over TCP. Commands can only dial numbers.
 _MAX_QUERY = 4096
 _PAUSE_SECONDS = 0.01
 _CLOSE_SECONDS = 1.0
 
 
 class Gateway:
-    """Takes over the three descriptors and the channel, and closes them in `close`.
+    """Takes over the descriptors and the channel, and closes them in `close`.
+
+    The ways in:
+    - `proxy`: a TCP listener for HTTP proxy and SOCKS5 clients, who must give `login` ("user:token") if set.
+    - `dns`: a UDP socket for the stub.
+    - `dial`: a channel on which the broker lends commands' sockets, which are connected to the TCP listener
+      `direct`. Linux only. `hosts_file` says that those commands see the host's /etc/hosts.
+    - `forwards`: TCP listeners, each of which leads to the same port of the host's loopback.
 
     `report` is called on the gateway's threads, before the client learns of the refusal.
     """
@@ -43,49 +54,59 @@ class Gateway:
         policy: NetworkPolicy,
         *,
         proxy: int,
-        direct: int,
-        dns: int,
-        dial: Channel,
         report: Callable[[str, Denial], None],
+        direct: int | None = None,
+        dns: int | None = None,
+        dial: Channel | None = None,
+        login: str | None = None,
+        hosts_file: bool = False,
+        forwards: Sequence[int] = (),
     ) -> None:
+        if (direct is None) != (dial is None):
+            raise ValueError("give both `direct` and `dial`, or neither")
+        self._login = Login(login)
+        self._hosts_file = hosts_file
         self._workers = Workers()
-        self._caller = partial(Caller, policy, StandIns(), self._workers, report)
-        self._proxy, self._direct, self._dns = (socket.socket(fileno=fd) for fd in (proxy, direct, dns))
-        for sock in (self._proxy, self._direct, self._dns):
-            sock.setblocking(False)
-        self._dial = dial
-        self._switchboard = Switchboard(self._direct)
         self._slots = threading.Semaphore(MAX_CONNECTIONS)
-        self._stop = os.eventfd(0)
+        self._stop, self._stopper = os.pipe()
         self._watchers: list[Task] = []
         self._closing = threading.Lock()
         self._reply_lock = threading.Lock()
 
+        self._ways_in: dict[socket.socket | Channel, Callable[[], None]] = {}
+        listeners = []
+        for fd, serve in ((proxy, self._serve_proxy), *((fd, _serve_forward) for fd in forwards)):
+            listeners.append(sock := _own(fd))
+            self._ways_in[sock] = partial(self._take_client, sock, serve)
+        if direct is not None and dial is not None:
+            listeners.append(sock := _own(direct))
+            switchboard = Switchboard(sock)
+            self._ways_in[sock] = switchboard.accept
+            self._ways_in[dial] = partial(self._take_dial, dial, switchboard)
+        if dns is not None:
+            sock = _own(dns)
+            self._ways_in[sock] = partial(self._take_query, sock)
+        self._listeners = Listeners(listeners)
+        self._caller = partial(Caller, policy, StandIns(), self._listeners, self._workers, report)
+
     def start(self) -> None:
-        for listener in (self._proxy, self._direct):
-            listener.listen(MAX_CONNECTIONS)
-            _stop_pacing(listener)
-        for fd, take in (
-            (self._direct.fileno(), self._switchboard.accept),
-            (self._dial.fileno(), self._take_dial),
-            (self._proxy.fileno(), self._take_client),
-            (self._dns.fileno(), self._take_query),
-        ):
-            self._watchers.append(self._workers.spawn(partial(self._watch, fd, take)))
+        self._listeners.start(MAX_CONNECTIONS)
+        for way, take in self._ways_in.items():
+            self._watchers.append(self._workers.spawn(partial(self._watch, way.fileno(), take)))
 
     def close(self) -> None:
         """Stop listening and end every connection. May be called more than once."""
         if not self._closing.acquire(blocking=False):
             return
-        os.eventfd_write(self._stop, 1)
+        os.write(self._stopper, b"\0")
         self._workers.close()
         # A watcher stuck in `report` keeps its descriptors, whose numbers must not be reused under it.
         if all(watcher.wait(_CLOSE_SECONDS) for watcher in self._watchers):
             os.close(self._stop)
-            for sock in (self._proxy, self._direct, self._dns):
-                sock.close()
+            os.close(self._stopper)
             with self._reply_lock:
-                self._dial.close()
+                for way in self._ways_in:
+                    way.close()
 
     def _watch(self, fd: int, take: Callable[[], None]) -> None:
         while self._stop not in ready({fd: select.POLLIN, self._stop: select.POLLIN}):
@@ -116,40 +137,43 @@ class Gateway:
             return False
         return True
 
-    def _take_query(self) -> None:
-        packet, peer = self._dns.recvfrom(_MAX_QUERY)
+    def _take_query(self, sock: socket.socket) -> None:
+        packet, peer = sock.recvfrom(_MAX_QUERY)
         from stockade.gateway import dns
 
         reply = dns.answer(packet, self._caller(_source(peer[0])))
         if reply is not None:
-            self._dns.sendto(reply, peer)
+            sock.sendto(reply, peer)
 
-    def _take_client(self) -> None:
-        sock, peer = self._proxy.accept()
-        if not self._admit(partial(self._serve_client, sock, peer[0])):
+    def _take_client(self, listener: socket.socket, serve: Callable[[Stream, Caller], None]) -> None:
+        sock, peer = listener.accept()
+
+        def run() -> None:
+            with Stream(sock, self._workers) as client:
+                serve(client, self._caller(_source(peer[0])))
+
+        if not self._admit(run):
             sock.close()
 
-    def _serve_client(self, sock: socket.socket, peer: str) -> None:
-        caller = self._caller(_source(peer))
-        with Stream(sock, self._workers) as client:
-            if client.peek(1, head_deadline())[0] == socks.VERSION:
-                socks.serve(client, caller)
-            else:
-                from stockade.gateway import http_proxy
+    def _serve_proxy(self, client: Stream, caller: Caller) -> None:
+        if client.peek(1, head_deadline())[0] == socks.VERSION:
+            socks.serve(client, caller, self._login)
+        else:
+            from stockade.gateway import http_proxy
 
-                http_proxy.serve(client, caller)
+            http_proxy.serve(client, caller, self._login)
 
-    def _take_dial(self) -> None:
-        message, fds = self._dial.receive(wait=False)
+    def _take_dial(self, dial: Channel, switchboard: Switchboard) -> None:
+        message, fds = dial.receive(wait=False)
         if not message:
             raise EOFError
         # The kernel leaves the descriptor out when this process has no room for it.
-        if len(fds) != 1 or not self._admit(partial(self._serve_dial, message, fds[0])):
+        if len(fds) != 1 or not self._admit(partial(self._serve_dial, dial, switchboard, message, fds[0])):
             for fd in fds:
                 os.close(fd)
-            self._reply(message[0], errno.ENOBUFS)
+            self._reply(dial, message[0], errno.ENOBUFS)
 
-    def _serve_dial(self, message: Message, fd: int) -> None:
+    def _serve_dial(self, dial: Channel, switchboard: Switchboard, message: Message, fd: int) -> None:
         serial, source, program, address, blocking = message
         sock: socket.socket | None = None
         answered = False
@@ -163,7 +187,7 @@ class Gateway:
                     os.close(fd)
                 else:
                     sock.close()
-                self._reply(serial, code)
+                self._reply(dial, serial, code)
 
         try:
             sock = command_socket.borrow(fd)
@@ -171,24 +195,42 @@ class Gateway:
             if isinstance(address, str):
                 command_socket.connect_unix(sock, address, caller)
                 answer()
+            elif address == DNS_ADDRESS:
+                from stockade.gateway import dns
+
+                with Stream(switchboard.far_end(sock), self._workers) as client:
+                    answer()
+                    dns.serve(client, caller)
             else:
-                Dial(address, caller).serve(sock, self._switchboard, answer, blocking=blocking)
+                destination = caller.destination(*address)
+                if self._hosts_file:
+                    destination = caller.named_in_hosts_file(destination)
+                Dial(destination, caller).serve(sock, switchboard, answer, blocking=blocking)
         except OSError as error:
             answer(error.errno or errno.ECONNABORTED)
         finally:
             answer(errno.EIO)  # The command waits for an answer, whatever went wrong.
 
-    def _reply(self, serial: int, code: int) -> None:
+    def _reply(self, dial: Channel, serial: int, code: int) -> None:
         with self._reply_lock:
-            self._dial.send((serial, code))
+            dial.send((serial, code))
 
 
-def _stop_pacing(listener: socket.socket) -> None:
-    """Where BBR is the default, it paces even the loopback, and halves the speed of a download."""
+def _serve_forward(client: Stream, caller: Caller) -> None:
+    destination = caller.destination(LOCALHOST, client.socket.getsockname()[1])
     try:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
+        upstream = caller.open(destination)
     except OSError:
-        pass
+        client.abort()  # Its `connect` has already succeeded, so a reset is the nearest thing to a refusal.
+        return
+    with upstream:
+        tunnel.carry(client, upstream, destination, caller)
+
+
+def _own(fd: int) -> socket.socket:
+    sock = socket.socket(fileno=fd)
+    sock.setblocking(False)
+    return sock
 
 
 def _source(peer: str) -> str:

@@ -11,10 +11,12 @@ from stockade.gateway.stream import head_deadline
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from stockade.gateway.caller import Caller
+    from stockade.gateway.login import Login
     from stockade.gateway.stream import Stream
 
 VERSION = 5
 _NO_LOGIN, _PASSWORD, _NO_METHOD = 0, 2, 0xFF
+_LOGIN_ACCEPTED, _LOGIN_REFUSED = b"\1\0", b"\1\1"
 _CONNECT = 1
 _DOMAIN = 3
 _ADDRESS_TYPES = {1: (socket.AF_INET, 4), 4: (socket.AF_INET6, 16)}
@@ -28,10 +30,10 @@ _REPLIES: dict[int | None, int] = {
 }
 
 
-def serve(client: Stream, caller: Caller) -> None:
+def serve(client: Stream, caller: Caller, login: Login) -> None:
     deadline = head_deadline()
-    if not _greet(client, deadline):
-        return client.dismiss(bytes([VERSION, _NO_METHOD]))
+    if refusal := _greet(client, login, deadline):
+        return client.dismiss(refusal)
     version, command, _, kind = client.read(4, deadline)
     if version != VERSION or command != _CONNECT:
         return client.dismiss(_reply(_BAD_COMMAND))
@@ -53,20 +55,22 @@ def serve(client: Stream, caller: Caller) -> None:
         return tunnel.carry(client, upstream, destination, caller)
 
 
-def _greet(client: Stream, deadline: float) -> bool:
+def _greet(client: Stream, login: Login, deadline: float) -> bytes | None:
+    """Agree on a login. Returns the answer that turns the client away, if it is to be."""
     client.read(1, deadline)
     methods = _counted(client, deadline)
-    if _NO_LOGIN in methods:
+    if _NO_LOGIN in methods and not login.required:
         client.send(bytes([VERSION, _NO_LOGIN]))
-    elif _PASSWORD in methods:  # RFC 1929. Any login will do.
-        client.send(bytes([VERSION, _PASSWORD]))
-        client.read(1, deadline)
-        _counted(client, deadline)
-        _counted(client, deadline)
-        client.send(b"\x01\x00")
-    else:
-        return False
-    return True
+        return None
+    if _PASSWORD not in methods:
+        return bytes([VERSION, _NO_METHOD])
+    client.send(bytes([VERSION, _PASSWORD]))  # RFC 1929.
+    client.read(1, deadline)
+    user, password = _counted(client, deadline), _counted(client, deadline)
+    if not login.admits(user + b":" + password):
+        return _LOGIN_REFUSED
+    client.send(_LOGIN_ACCEPTED)
+    return None
 
 
 def _counted(client: Stream, deadline: float) -> bytes:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import threading
+
 from stockade.policy.hosts import Host
 
 CAPACITY = 65_536
@@ -14,13 +16,15 @@ class StandIns:
     def __init__(self) -> None:
         self._addresses: dict[str, str] = {}
         self._names: dict[str, Host] = {}
+        self._lock = threading.Lock()
 
     def assign(self, name: Host) -> str | None:
-        """The name's address; None once the table is full. Only the DNS thread calls this."""
-        if name.text not in self._addresses and len(self._addresses) < CAPACITY:
-            address = ".".join(map(str, (_FIRST + len(self._addresses)).to_bytes(4)))
-            self._names[address] = name
-            self._addresses[name.text] = address
+        """The name's address; None once the table is full."""
+        with self._lock:
+            if name.text not in self._addresses and len(self._addresses) < CAPACITY:
+                address = ".".join(map(str, (_FIRST + len(self._addresses)).to_bytes(4)))
+                self._names[address] = name
+                self._addresses[name.text] = address
         return self._addresses.get(name.text)
 
     def stands_for(self, address: str, name: Host) -> bool:

@@ -51,9 +51,9 @@ class Stream:
         self.fd = sock.fileno()
         self.buffer = b""
         self.before_read: Callable[[], None] | None = None
-        if sock.gettimeout() is not None:  # The host program may have set a default.
-            sock.setblocking(True)
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        # The host program may have set a default timeout, and on macOS `accept` passes O_NONBLOCK on.
+        sock.setblocking(True)
+        self._set(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def __enter__(self) -> Stream:
         return self
@@ -115,7 +115,7 @@ class Stream:
 
     def abort(self) -> None:
         """Wake any reader, and have `close` reset the connection, so that a failure never looks complete."""
-        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, pack("ii", 1, 0))
+        self._set(socket.SOL_SOCKET, socket.SO_LINGER, pack("ii", 1, 0))
         self.stop_reading()
 
     def dismiss(self, answer: bytes) -> None:
@@ -128,6 +128,12 @@ class Stream:
         deadline = time.monotonic() + _LINGER_SECONDS
         while self.receive(deadline):
             pass
+
+    def _set(self, level: int, option: int, value: int | bytes) -> None:
+        try:
+            self.socket.setsockopt(level, option, value)
+        except OSError:
+            pass  # macOS refuses options once the peer has gone.
 
     def _shut(self, how: int) -> None:
         try:

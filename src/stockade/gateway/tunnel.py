@@ -80,7 +80,7 @@ class _Tunnel:
             name = self._server_name()
             if name is not None:
                 self._caller.require_name(self._destination, name, "TLS server name")
-            elif "." in self._destination.host.text:  # Java sends no name for a host without a dot.
+            elif all("." in each for each in self._destination.names):  # Java sends no dotless name.
                 raise self._caller.refuse_unchecked(self._destination, "a TLS handshake that names no server")
         except Refused:
             self._client.dismiss(client_hello.ACCESS_DENIED)

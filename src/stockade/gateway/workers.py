@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 _IDLE_SECONDS = 5.0
 _MAX_IDLE = 32
+_STANDARD_SIGNALS = range(1, 32)
 
 
 class Task:
@@ -74,7 +75,7 @@ class Workers:
 
     def _work(self, inbox: SimpleQueue[Task | None]) -> None:
         # Signals belong to the host program's threads; and splice has no MSG_NOSIGNAL.
-        signal.pthread_sigmask(signal.SIG_BLOCK, range(1, signal.SIGSYS + 1))
+        signal.pthread_sigmask(signal.SIG_BLOCK, _STANDARD_SIGNALS)
         while (task := self._next(inbox)) is not None:
             self.attempt(task.run)
             task.finish()
@@ -124,4 +125,7 @@ def _make_room(fd: int) -> None:
     """Raise the soft limit on open files, but only in a process that is about to need it."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if fd > soft // 2 and soft < hard:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(soft * 2, hard), hard))
+        try:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(soft * 2, hard), hard))
+        except (OSError, ValueError):
+            pass  # macOS has a ceiling below the hard limit that it reports.

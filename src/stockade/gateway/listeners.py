@@ -1,0 +1,47 @@
+"""The gateway's own TCP listeners. Dialling one would bring the connection back, perhaps for ever."""
+
+from __future__ import annotations
+
+import socket
+from functools import cache
+
+from stockade.gateway import machine
+from stockade.policy import addresses
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+
+class Listeners:
+    def __init__(self, sockets: Iterable[socket.socket]) -> None:
+        self._bound = {sock: sock.getsockname()[:2] for sock in sockets}
+        # In a sandbox's own network, a listener's port says nothing about the host's port of that number.
+        self._on_host = cache(machine.holds_listener)
+
+    def start(self, backlog: int) -> None:
+        for sock in self._bound:
+            sock.listen(backlog)
+            _stop_pacing(sock)
+
+    def answer_at(self, address: str, port: int) -> bool:
+        """Whether a connection from this process to the address could arrive at one of them."""
+        return any(
+            port == bound_port and _covers(addresses.parse(bound) or bound, address) and self._on_host(sock)
+            for sock, (bound, bound_port) in self._bound.items()
+        )
+
+
+def _covers(bound: str, address: str) -> bool:
+    if address == bound or address in machine.WILDCARDS:  # Dialling a wildcard reaches the loopback.
+        return True
+    return bound in machine.WILDCARDS and (addresses.is_loopback(address) or machine.has_address(address))
+
+
+def _stop_pacing(listener: socket.socket) -> None:
+    """Where BBR is the default, it paces even the loopback, and halves the speed of a download."""
+    if hasattr(socket, "TCP_CONGESTION"):
+        try:
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
+        except OSError:
+            pass
