@@ -26,7 +26,10 @@ def _takes_path(option: Option) -> bool:
 
 def _bash() -> list[str]:
     valued = {
-        option.name for command in COMMANDS.values() for option in command.options.values() if option.value
+        option.name: " ".join(option.choices)
+        for command in COMMANDS.values()
+        for option in command.options.values()
+        if option.value
     }
     return [
         "_stockade() {",
@@ -40,6 +43,13 @@ def _bash() -> list[str]:
         *(
             f'        {name}) options="{" ".join(command.options)}" choices="{_choices(name)}" ;;'
             for name, command in COMMANDS.items()
+        ),
+        "    esac",
+        "    case ${COMP_WORDS[COMP_CWORD - 1]} in",
+        *(
+            f'        {name}) COMPREPLY=($(compgen -W "{choices}" -- "$word")); return ;;'
+            for name, choices in valued.items()
+            if choices
         ),
         "    esac",
         "    for ((at = 2; at < COMP_CWORD; at++)); do",
@@ -69,7 +79,7 @@ def _zsh() -> list[str]:
     for name, command in COMMANDS.items():
         specs = []
         for option in command.options.values():
-            value = f":{option.value}:{'_files' if _takes_path(option) else ' '}" if option.value else ""
+            value = f":{option.value}:{_zsh_action(option)}" if option.value else ""
             described = option.help.replace(":", "\\:")
             specs.append(f"{'*' * option.repeats}{option.name}[{described}]{value}")
         if command.words is None:
@@ -81,6 +91,12 @@ def _zsh() -> list[str]:
     return [*lines, "    esac", "}", register]
 
 
+def _zsh_action(option: Option) -> str:
+    if option.choices:
+        return f"({' '.join(option.choices)})"
+    return "_files" if _takes_path(option) else " "
+
+
 def _fish() -> list[str]:
     lines = []
     for name, command in COMMANDS.items():
@@ -89,6 +105,8 @@ def _fish() -> list[str]:
         for option in command.options.values():
             spelled = f"-l {option.name[2:]}" if option.name.startswith("--") else f"-s {option.name[1:]}"
             value = (" -r" if _takes_path(option) else " -x") if option.value else ""
+            if option.choices:
+                value += f" -a {quote(' '.join(option.choices))}"
             lines.append(f"{within} {spelled}{value} -d {quote(option.help)}")
         if _choices(name):
             lines.append(f"{within} -a {quote(_choices(name))}")

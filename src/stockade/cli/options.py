@@ -116,6 +116,19 @@ COMMANDS = {
         ),
         examples=("trust", "trust --revoke"),
     ),
+    "doctor": Command(
+        "Try the boundary on this host, with this project's policy",
+        ("[options]",),
+        (Option("--json", "", "print JSON"), *_POLICY, _ENGINE),
+        examples=("doctor", "doctor --json --settings ci.json"),
+    ),
+    "init": Command(
+        "Write starter settings, or a dev container",
+        ("[devcontainer]",),
+        words=(0, 1),
+        choices=("devcontainer",),
+        examples=("init", "init devcontainer"),
+    ),
     "completion": Command(
         "Print a shell's completion script",
         ("bash|zsh|fish",),

@@ -1,0 +1,1 @@
+"""Tries the boundary on canaries, and says which settings weaken it."""

@@ -1,0 +1,1 @@
+"""What `stockade init` writes: settings for a project's ecosystems, and a dev container."""

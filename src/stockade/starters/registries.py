@@ -1,0 +1,193 @@
+"""Asks the user's package managers which hosts they download from.
+
+No registry is named here, so a company's mirror works like the default. Only the user's own
+configuration counts: each manager runs outside the project, and no question needs the network.
+"""
+
+from __future__ import annotations
+
+import glob
+import json
+import os
+import re
+import subprocess
+import tomllib
+import zipfile
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from stockade.policy.hosts import Host
+from stockade.starters.programs import HostPrograms
+
+_PORTS = {"http": 80, "https": 443}
+_QUIET = {
+    "COLUMNS": "10000",  # pip would wrap a URL in its help.
+    "NO_COLOR": "1",
+    "COREPACK_ENABLE_NETWORK": "0",
+    "GOTOOLCHAIN": "local",
+    "npm_config_logs_max": "0",
+    "npm_config_update_notifier": "false",
+}
+_CARGO_DEFAULT = "crates-io"
+_PIP_DEFAULT = "from pip._internal.models.index import PyPI as p; print(p.netloc, p.file_storage_domain)"
+
+
+class Answer(NamedTuple):
+    """`hosts` are `host:port` rules. If there are none, `problem` says why."""
+
+    hosts: list[str]
+    problem: str = ""
+
+
+def ask(manager: str, programs: HostPrograms) -> Answer:
+    """`manager` is a key of `MANAGERS`."""
+    program = programs.find(manager) or (programs.find("pip3") if manager == "pip" else None)
+    if program is None:
+        return Answer([], "not on PATH, outside the folders that commands can write")
+    hosts: dict[str | None, None] = {}
+    try:
+        for url in MANAGERS[manager](_Manager(program, programs)):
+            hosts[host_rule(url)] = None
+    except (OSError, ValueError, LookupError, TypeError, subprocess.SubprocessError, zipfile.BadZipFile):
+        pass  # The error is not shown, because it could quote a login.
+    found = [host for host in hosts if host]
+    return Answer(found, "" if found else "did not name its registry")
+
+
+def host_rule(url: str) -> str | None:
+    """The rule for a URL's host and port, without its login. None unless it is an HTTP URL."""
+    try:
+        parts = urlsplit(url.strip().removeprefix("sparse+"))
+        default = _PORTS[parts.scheme]
+        return Host(parts.hostname or "").with_port(parts.port or default)
+    except (KeyError, ValueError):
+        return None
+
+
+class _Manager:
+    def __init__(self, program: str, programs: HostPrograms) -> None:
+        self.program = program
+        self.programs = programs
+
+    def says(self, *args: str, program: str = "") -> str:
+        return subprocess.run(
+            [program or self.program, *args],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            cwd="/",  # Managers look for a project's files in the working directory and above it.
+            env=self.programs.environ | _QUIET,
+            timeout=20,
+            check=True,
+        ).stdout
+
+    def folder(self, default: str, variable: str = "") -> str:
+        return self.programs.environ.get(variable) or os.path.expanduser(default)
+
+    def read(self, path: str) -> str:
+        """A user-level file, or nothing."""
+        if not (os.path.isfile(path) and self.programs.is_safe(path)):
+            return ""
+        with open(path, encoding="utf-8") as file:
+            return file.read()
+
+
+def _pip(pip: _Manager) -> Iterator[str]:
+    # The help shows the index in force, whether that is configured or built in.
+    urls = re.findall(r"--index-url <url>.*?\(default (\S+)\)", pip.says("install", "--help"))
+    extras = re.findall(r"\.extra-index-url='(.*)'", pip.says("config", "list"))
+    yield from _with_file_host(pip, urls + " ".join(extras).replace("\\n", " ").split())
+
+
+def _uv(uv: _Manager) -> Iterator[str]:
+    listing = uv.says("pip", "compile", "--offline", "--no-cache", "--no-header", "--emit-index-url", "-")
+    yield from _with_file_host(uv, re.findall(r"index-url (\S+)", listing))
+
+
+def _with_file_host(manager: _Manager, urls: list[str]) -> Iterator[str]:
+    """Python's default index keeps its files on a second host, which pip knows."""
+    yield from urls
+    if python := manager.programs.find("python3"):
+        index, files = manager.says("-I", "-c", _PIP_DEFAULT, program=python).split()
+        if host_rule(f"https://{index}") in map(host_rule, urls):
+            yield f"https://{files}"
+
+
+def _npm(npm: _Manager) -> Iterator[str]:
+    """Also pnpm. A scope can have a registry of its own."""
+    yield npm.says("config", "get", "registry")
+    config = json.loads(npm.says("config", "list", "--json"))
+    yield from (str(config[key]) for key in config if key.startswith("@") and key.endswith(":registry"))
+
+
+def _yarn(yarn: _Manager) -> Iterator[str]:
+    is_classic = yarn.says("--version").startswith("1.")
+    yield yarn.says("config", "get", "registry" if is_classic else "npmRegistryServer")
+
+
+def _go(go: _Manager) -> Iterator[str]:
+    proxies, sums = go.says("env", "GOPROXY", "GOSUMDB").splitlines()
+    # The checksum database is a name, perhaps with a key, and perhaps followed by its URL.
+    for each in (*re.split("[,|]", proxies), sums.split()[-1].partition("+")[0]):
+        if each not in ("direct", "off"):
+            yield each if "://" in each else f"https://{each}"
+
+
+def _cargo(cargo: _Manager) -> Iterator[str]:
+    """Stable cargo cannot print its settings, so they are read, with the indexes that it has fetched."""
+    home = cargo.folder("~/.cargo", "CARGO_HOME")
+    config = tomllib.loads(cargo.read(f"{home}/config") or cargo.read(f"{home}/config.toml"))
+    tables: list[Any] = [*config.get("source", {}).values(), *config.get("registries", {}).values()]
+    urls = [str(table[key]) for table in tables for key in ("registry", "index") if key in table]
+    yield from urls
+    is_replaced = "replace-with" in config.get("source", {}).get(_CARGO_DEFAULT, {})
+    configured = [urlsplit(url).hostname for url in urls]
+    for path in sorted(glob.glob(glob.escape(home) + "/registry/index/*/config.json")):
+        folder = os.path.dirname(path)
+        name = os.path.basename(folder).rpartition("-")[0]
+        index = json.loads(cargo.read(path))
+        if name in configured:
+            yield index["dl"]
+        elif not is_replaced and _is_cargo_default(name):  # Any other index was some project's choice.
+            yield from (f"https://{name}", index["dl"])
+
+
+def _is_cargo_default(host: str) -> bool:
+    """Cargo's key for its default source spells that source's domain, with a hyphen for the dot."""
+    return host.split(".")[-2:] == _CARGO_DEFAULT.split("-")
+
+
+def _maven(maven: _Manager) -> Iterator[str]:
+    """Asking Maven itself would download a plugin. Its default is in the POM that all others extend."""
+    home = os.path.dirname(os.path.dirname(os.path.realpath(maven.program)))
+    files = (maven.folder("~/.m2") + "/settings.xml", f"{home}/conf/settings.xml")
+    settings = re.sub(r"(?s)<!--.*?-->", "", "".join(map(maven.read, files)))
+    mirrors = [
+        mirror for mirror in _elements("mirror", settings) if "true" not in _elements("blocked", mirror)
+    ]
+    for holder in (*mirrors, *_elements("repository", settings)):
+        yield from _elements("url", holder)
+    mirrored = {name.strip() for each in mirrors for name in ",".join(_elements("mirrorOf", each)).split(",")}
+    if "!central" in mirrored or mirrored.isdisjoint(("central", "*", "external:*")):
+        for jar in glob.glob(glob.escape(home) + "/lib/maven-model-builder*.jar"):
+            with zipfile.ZipFile(jar) as archive:
+                pom = archive.read("org/apache/maven/model/pom-4.0.0.xml").decode()
+            yield from _elements("url", "".join(_elements("repository", pom)))
+
+
+def _elements(name: str, xml: str) -> list[str]:
+    return re.findall(rf"(?s)<{name}>\s*(.*?)\s*</{name}>", xml)
+
+
+MANAGERS: dict[str, Callable[[_Manager], Iterator[str]]] = {
+    "pip": _pip,
+    "uv": _uv,
+    "npm": _npm,
+    "pnpm": _npm,
+    "yarn": _yarn,
+    "go": _go,
+    "cargo": _cargo,
+    "mvn": _maven,
+}
