@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 import warnings
 import weakref
@@ -10,9 +11,18 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from stockade.api.process import CompletedProcess, Popen, run_to_end, with_pipes
-from stockade.api.session import Session
+from stockade.platforms import require_supported
 from stockade.policy.errors import ConfinementError
 from stockade.settings import load_policy
+
+if sys.platform == "linux":
+    from stockade.api.process_linux import LinuxPopen as PlatformPopen
+    from stockade.api.session import Session
+elif sys.platform == "darwin":
+    from stockade.api.process_macos import MacPopen as PlatformPopen
+    from stockade.seatbelt_session import SeatbeltSession as Session
+
+__all__ = ["PlatformPopen", "Sandbox", "Session"]
 
 if TYPE_CHECKING:
     from stockade.api.aio import Process
@@ -37,6 +47,7 @@ class Sandbox:
         trust: bool = False,
         engine: str = "auto",
     ) -> None:
+        require_supported()
         given = [settings] if isinstance(settings, str | os.PathLike | Mapping) else settings or []
         self._policy = load_policy(
             cwd=os.path.abspath(os.curdir if cwd is None else cwd),
@@ -89,7 +100,7 @@ class Sandbox:
         await asyncio.to_thread(self.close)
 
     def _start(self, args: Any, *positional: Any, **options: Any) -> Popen[Any]:
-        process: Popen[Any] = Popen(self._open(), args, *positional, **options)
+        process: Popen[Any] = PlatformPopen(self._open(), args, *positional, **options)
         process.sandbox = self  # type: ignore[attr-defined]  # It stays open while a command is held.
         return process
 

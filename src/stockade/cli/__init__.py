@@ -47,5 +47,9 @@ def _dispatch(name: str, args: list[str]) -> int:
         name, args = "help", []
     if name not in COMMANDS:
         raise unknown("command", name, COMMANDS)
+    if sys.platform != "linux" and name not in ("help", "completion"):
+        from stockade.platforms import require_supported
+
+        require_supported()
     status: int = __import__(f"stockade.cli.{name}", fromlist=["main"]).main(args)
     return status

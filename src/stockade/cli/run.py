@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import sys
 
 from stockade.cli import options, say
 from stockade.cli.reporter import Reporter
@@ -24,7 +25,10 @@ def main(args: list[str]) -> int:
         say(notice)
     report = _open_report(arguments.values["--report"][0]) if "--report" in arguments.values else None
     engine = arguments.values.get("--engine", ["auto"])[0]
-    from stockade.cli.run_linux import run
+    if sys.platform == "darwin":
+        from stockade.cli.run_macos import run
+    else:
+        from stockade.cli.run_linux import run
 
     return run(policy, argv, standard, Reporter(report, policy.cwd), engine)
 

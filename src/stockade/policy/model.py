@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from stockade.policy.files import FilePolicy
     from stockade.policy.network import NetworkPolicy
     from stockade.policy.paths import PathRule
+    from stockade.policy.verdict import Rule
 
 
 class Policy:
@@ -15,7 +16,8 @@ class Policy:
 
     `cwd`, `home` and `state` (Stockade's own folder) are canonical paths. `devices` name nodes under
     /dev. `ignore_violations` maps part of a command line, or "*", to parts of refusals not to report.
-    `notices` are lines to show the user before the command starts.
+    `notices` are lines to show the user before the command starts. `local_binding`, `mach_services` and
+    `apple_events` matter only on macOS.
     """
 
     def __init__(
@@ -31,6 +33,9 @@ class Policy:
         nested_user_namespaces: bool = False,
         ignore_violations: dict[str, list[str]] | None = None,
         notices: tuple[str, ...] = (),
+        local_binding: bool = False,
+        mach_services: tuple[Rule, ...] = (),
+        apple_events: bool = False,
     ) -> None:
         self.cwd = cwd
         self.home = home
@@ -42,3 +47,6 @@ class Policy:
         self.nested_user_namespaces = nested_user_namespaces
         self.ignore_violations = ignore_violations or {}
         self.notices = notices
+        self.local_binding = local_binding
+        self.mach_services = mach_services
+        self.apple_events = apple_events

@@ -53,7 +53,16 @@ def build_policy(settings: Settings) -> Policy:
         nested_user_namespaces=bool(settings.first("sandbox.allowNestedUserNamespaces")),
         ignore_violations=ignored,
         notices=tuple(settings.notices),
+        local_binding=bool(settings.first("sandbox.network.allowLocalBinding")),
+        mach_services=_mach_services(settings),
+        apple_events=bool(settings.first("sandbox.allowAppleEvents")),
     )
+
+
+def _mach_services(settings: Settings) -> tuple[Rule, ...]:
+    listed = [Rule(entry.value, entry.origin) for entry in settings.all("sandbox.network.allowMachLookup")]
+    weaker = settings.all("sandbox.enableWeakerNetworkIsolation")[:1]
+    return (*listed, *(Rule("com.apple.trustd.agent", entry.origin) for entry in weaker if entry.value))
 
 
 def working_directory(settings: Settings) -> list[PathRule]:

@@ -6,6 +6,7 @@ Only literal paths: a glob would make the engine broker every read.
 from __future__ import annotations
 
 import os
+import sys
 
 from stockade.policy.paths import PathPattern, PathRule, join
 from stockade.policy.verdict import TRUSTED_SCOPES, Origin
@@ -43,6 +44,13 @@ _IN_TOOL_FOLDERS = {
     ".var/app": ("org.mozilla.firefox", "com.google.Chrome", "org.chromium.Chromium"),
     "Library": ("Keychains",),
 }
+_IN_MACOS_LIBRARY = (
+    "Cookies", "Safari", "Containers/com.apple.Safari", "Group Containers/2BUA8C4S2C.com.1password",
+    "Application Support/Google/Chrome", "Application Support/Chromium", "Application Support/BraveSoftware",
+    "Application Support/Microsoft Edge", "Application Support/Vivaldi", "Application Support/Arc",
+    "Application Support/com.operasoftware.Opera", "Application Support/Firefox", "Thunderbird",
+    "Application Support/glab-cli", "Application Support/pypoetry/auth.toml",
+)  # fmt: skip
 _MOVED_FOLDERS = {
     "CARGO_HOME": ".cargo",
     "CLAUDE_CONFIG_DIR": ".claude",
@@ -91,6 +99,8 @@ class Stores:
     def _hide_stores(self) -> None:
         places = self._places
         self._hide_in(places.home, _IN_HOME)
+        if sys.platform == "darwin":
+            self._hide_in(join(places.home, "Library"), _IN_MACOS_LIBRARY)
         for default, names in ((".config", _IN_CONFIG), (".local/share", _IN_DATA)):
             for folder in self._under_home(default):
                 self._hide_in(folder, names)

@@ -5,6 +5,8 @@ Shapes are a small part of JSON Schema. An srt file holds what Claude Code keeps
 
 from __future__ import annotations
 
+import sys
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -55,6 +57,11 @@ def _inert(shape: Shape, why: str) -> Key:
     return Key(shape, f"No effect: {why}.")
 
 
+def _on_macos(shape: Shape, help: str, widens: Any, who: str = ANY) -> Key:
+    """Elsewhere it has no effect, so nobody is asked to trust it."""
+    return Key(shape, f"On macOS: {help}.", widens if sys.platform == "darwin" else (), who)
+
+
 def _refused(shape: Shape) -> Key:
     return Key(shape, "Refused: Stockade cannot enforce it.", refused=True)
 
@@ -84,7 +91,7 @@ _MASK = {
     "maskDuplicates": _BOOL,
 }
 _YES, _NO = (True,), (False,)
-_MACOS = "it is for macOS"
+_MACOS = "it tunes another sandbox for macOS"
 _HELPER = "Stockade needs no helper program"
 _UNMASKED = "masked credentials are withheld"
 _DEFAULT = Key(_choice("deny", "allow"), "With allow, unlisted paths are writable.", ("allow",), TRUSTED)
@@ -103,8 +110,8 @@ _SANDBOX = {
     "allowEnv": Key(_TEXTS, "Variables to pass although they look like secrets.", ALWAYS, TRUSTED),
     "allowDevices": Key(_TEXTS, "Device nodes under /dev that commands may open.", ALWAYS, TRUSTED),
     "enableWeakerNestedSandbox": _inert(_BOOL, "Stockade needs no weaker mode in containers"),
-    "enableWeakerNetworkIsolation": _inert(_BOOL, _MACOS),
-    "allowAppleEvents": _inert(_BOOL, _MACOS),
+    "enableWeakerNetworkIsolation": _on_macos(_BOOL, "reach trustd, which Go needs for TLS", _YES),
+    "allowAppleEvents": _on_macos(_BOOL, "open and osascript work, and start apps unconfined", _YES, TRUSTED),
     "allowNewRepositories": _inert(_BOOL, _MACOS),
     "allowPty": _inert(_BOOL, _MACOS),
     "limits": _inert(_choice("all", "network"), _MACOS),
@@ -148,8 +155,8 @@ _SANDBOX = {
     "network.askWrite": _URLS,
     "network.denyRead": _URLS,
     "network.denyWrite": _URLS,
-    "network.allowLocalBinding": _inert(_BOOL, "commands can always listen on their own localhost"),
-    "network.allowMachLookup": _inert(_TEXTS, _MACOS),
+    "network.allowLocalBinding": _on_macos(_BOOL, "listen on localhost, and reach all its ports", _YES),
+    "network.allowMachLookup": _on_macos(_TEXTS, "Mach services to reach; a name may end in *", ALWAYS),
     "network.covers": _inert(_choice("commands", "everything"), _MACOS),
     "network.trustGitOverSsh": _inert(_TEXTS, _MACOS),
     "network.tlsTerminate": _inert(_OBJECT, "the rules that need it fail closed"),

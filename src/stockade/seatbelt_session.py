@@ -1,0 +1,88 @@
+"""A running sandbox on macOS, for both fronts: Seatbelt and the gateway, in the owner's process."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import secrets
+import socket
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from stockade.gateway import Gateway
+from stockade.macos.launch import ENGINE, Seatbelt
+from stockade.policy.errors import ConfinementError
+from stockade.policy.model import Policy
+from stockade.policy.verdict import Denial
+
+
+class SeatbeltSession:
+    """Safe to use from many threads. Hold `lock` to start a command, or to read what listeners were told."""
+
+    engine = ENGINE
+    passed_over: dict[str, str] = {}
+    limits = (
+        "This engine has not yet been run on a Mac by its authors.",
+        "Git's config cannot change, so repositories cannot be made or cloned.",
+        "Only clients that use the proxy variables reach the network.",
+        "A process that leaves its process group outlives the sandbox, still confined.",
+    )
+
+    def __init__(self, policy: Policy, engine: str, terminal: str | None = None) -> None:
+        if engine not in ("auto", ENGINE):
+            raise ConfinementError(f"cannot confine: macOS has no engine {engine!r}; use auto or {ENGINE}")
+        self.policy = policy
+        self.lock = threading.RLock()
+        self._creator = os.getpid()
+        self._closed = False
+        self._numbers = itertools.count(1)
+        self._listeners: dict[int, Callable[[Denial], object]] = {}
+        self._running: set[int] = set()
+        # Loopback is the host's own, so any local program could use a proxy that asked for nothing.
+        login = f"stockade:{secrets.token_hex(16)}"
+        with ExitStack() as undo:
+            listener = socket.create_server(("127.0.0.1", 0))
+            port = listener.getsockname()[1]
+            gateway = Gateway(policy.network, proxy=listener.detach(), report=self._tell_running, login=login)
+            undo.callback(gateway.close)
+            gateway.start()
+            self.seatbelt = Seatbelt(policy, port, login, self._tell, terminal)
+            undo.callback(self.seatbelt.close)
+            self._undo = undo.pop_all()
+
+    def enrol(self, listener: Callable[[Denial], object]) -> int:
+        """The number of a new command, whose refusals go to `listener`."""
+        with self.lock:
+            if self._closed or os.getpid() != self._creator:
+                raise ConfinementError("this sandbox is closed, or belongs to the process that opened it")
+            number = next(self._numbers)
+            self._listeners[number] = listener
+            self._running.add(number)
+            return number
+
+    def ended(self, number: int) -> None:
+        self._running.discard(number)
+
+    def forget(self, number: int) -> None:
+        self.ended(number)
+        self._listeners.pop(number, None)
+
+    def close(self) -> None:
+        with self.lock:
+            if self._closed or os.getpid() != self._creator:
+                return
+            self._closed = True
+        if self._listeners:
+            self.seatbelt.settle()
+        self._undo.close()
+
+    def _tell(self, number: int, denial: Denial) -> None:
+        with self.lock:
+            if listener := self._listeners.get(number):
+                listener(denial)
+
+    def _tell_running(self, _source: str, denial: Denial) -> None:
+        """All commands reach the gateway from one address, so it cannot say whose refusal this is."""
+        for number in self._running.copy():
+            self._tell(number, denial)

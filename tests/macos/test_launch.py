@@ -1,0 +1,201 @@
+"""The launcher, the canary and the log reader, against the stand-ins."""
+
+import ctypes
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pexpect
+import pytest
+from support import servers
+from support.place import Place, need, until
+
+STAND_IN = str(Path(__file__).with_name("stand_in.py"))
+CLI = "from stockade.cli import main; main()"
+confining = pytest.mark.skipif(
+    sys.platform != "linux" or ctypes.CDLL(None).syscall(444, None, 0, 1) < 4,
+    reason="the stand-in confines with Landlock 4",
+)
+
+
+class Mac(Place):
+    def argv(self, source, *arguments, mode="landlock", platform="darwin"):
+        tools = self.base / "tools"
+        self.write(tools / "spool")
+        for role in ("sandbox_exec", "log"):
+            line = shlex.join([sys.executable, "-BS", STAND_IN, role, str(tools), mode])
+            self.write(tools / role, f'#!/bin/sh\nexec {line} "$@"\n', 0o755)
+        return [sys.executable, STAND_IN, "host", str(tools), platform, source, *map(str, arguments)]
+
+    def stockade(self, *arguments, mode="landlock", platform="darwin", **options):
+        return self.call(self.argv(CLI, *arguments, mode=mode, platform=platform), **options)
+
+    def leftovers(self):
+        return os.listdir(self.home / ".local/state/stockade/runs")
+
+
+@pytest.fixture
+def mac(tmp_path):
+    return Mac(tmp_path, os.getuid())
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+@pytest.mark.parametrize(
+    ("mode", "cause"),
+    [
+        ("nothing", "a forbidden write succeeded and a hidden file was read and a forbidden connection"),
+        ("nested", "Seatbelt does not nest"),
+        pytest.param("open-files", "a hidden file was read. ", marks=confining),
+        pytest.param("open-network", "profile, a forbidden connection succeeded. ", marks=confining),
+        pytest.param("shut", "the proxy could not be reached", marks=confining),
+    ],
+)
+def test_nothing_runs_unless_the_canary_passes(mac, mode, cause):
+    result = mac.run("touch ran", mode=mode)
+    assert result.returncode == 125 and cause in result.stderr
+    assert not mac.has("ran") and not mac.leftovers()
+
+
+@confining
+def test_streams_status_and_private_folders(mac):
+    script = 'cat; echo >ran; echo >"$TMPDIR/a"; mkdir "$PIP_CACHE_DIR"; echo "[$A_TOKEN]" >&2; exit 7'
+    result = mac.run(script, input="in\n", env={"A_TOKEN": "dummy"})
+    assert (result.returncode, result.stdout, result.stderr[:3]) == (7, "in\n", "[]\n")
+    assert mac.has("ran") and not mac.leftovers()
+    mac.ok('test -d "$PIP_CACHE_DIR"', "--settings", '{"network": {"allowLocalBinding": true}}')
+
+
+@confining
+def test_commands_that_do_not_start_or_are_killed(mac):
+    mac.write("plain")
+    assert mac.stockade("run", "--", "no-such-program").returncode == 127
+    assert mac.stockade("run", "--", "./plain").returncode == 126
+    assert mac.stockade("run", "--engine", "walls", "--", "true").returncode == 125
+    assert mac.run("kill -TERM $$").returncode == -signal.SIGTERM
+
+
+@confining
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 9), (signal.SIGKILL, -signal.SIGKILL)])
+def test_the_tree_ends_with_the_launcher(mac, number, status):
+    argv = mac.argv(CLI, "run", "-c", "trap 'exit 9' TERM; sleep 100 & echo $!; wait")
+    with subprocess.Popen(argv, **mac.options(stdout=subprocess.PIPE)) as launcher:
+        sleeper = int(launcher.stdout.readline())
+        assert is_alive(sleeper)
+        launcher.send_signal(number)
+        assert launcher.wait() == status
+    until(lambda: not is_alive(sleeper) and not mac.leftovers())
+
+
+@confining
+def test_the_command_gets_the_terminal_and_can_be_suspended(mac):
+    job = shlex.join(mac.argv(CLI, "run", "-c", "echo ready; read a; echo got $a; read a; echo got $a"))
+    shell = pexpect.spawn("bash", ["--norc", "-i"], echo=False, **mac.options())
+    for keys, reply in ((job + "\n", "ready\r"), ("1\n", "got 1"), ("\x1a", "Stopped"), ("fg\n", "stand_in"), ("2\n", "got 2")):  # fmt: skip
+        shell.send(keys)
+        shell.expect(reply)
+    shell.close(force=True)
+
+
+@confining
+def test_the_proxy_needs_the_login(mac):
+    need("curl")
+    mac.write(mac.outside / "page", "content")
+    server = servers.serve(("127.0.0.1", 0), servers.files_in(mac.outside))
+    fetch, grant = (
+        f"curl -fsS http://localhost:{server.port}/page",
+        ("--allow-domain", f"localhost:{server.port}"),
+    )
+    assert mac.ok(fetch, *grant) == "content"
+    assert "407" in mac.run(fetch + ' -x "${http_proxy#*@}"', *grant).stderr
+    mac.refused(fetch, kind="connect")
+    assert len(server.seen) == 1
+    server.shutdown()
+
+
+@confining
+def test_logged_violations_become_records(mac):
+    script = (
+        'echo "$TAG file-write-create /srv/a" >>"$SPOOL"; echo "other file-write-create /b" >>"$SPOOL"; false'
+    )
+    result = mac.run(script)
+    assert [(each["target"], each["fix"]) for each in result.denials] == [("/srv/a", "--allow-write /srv/a")]
+    assert "refused to write /srv/a" in result.stderr
+    deaf = mac.run(script, mode="no-log")
+    assert deaf.returncode == 1 and not deaf.denials and "log cannot be read" in deaf.stderr
+
+
+API = """
+import asyncio, json, subprocess, stockade
+
+async def awaited(box):
+    process = await box.apopen(["cat"], stdin=-1, stdout=-1)
+    return (await process.communicate(b"aio"))[0].decode(), process.returncode
+
+def raised(call):
+    try:
+        call()
+    except Exception as error:
+        return type(error).__name__
+
+with stockade.Sandbox() as box:
+    quiet = box.popen(["sleep", "100"])
+    refused = box.run('echo "$TAG file-write-data /srv/a" >>"$SPOOL"; exit 3', shell=True)
+    found = [
+        box.engine,
+        isinstance(quiet, stockade.Popen),
+        [refused.returncode, [each.target for each in refused.denials], quiet.denials],
+        box.run(["name", "-c", "echo $0"], executable="bash", capture_output=True, text=True).stdout,
+        raised(lambda: box.run(["no-such-program"])),
+        raised(lambda: box.run("sleep 100 & wait", shell=True, timeout=0.5, capture_output=True)),
+        asyncio.run(awaited(box)),
+    ]
+print(json.dumps([*found, quiet.wait(), raised(lambda: box.run(["true"]))]))
+"""
+
+
+@confining
+def test_the_python_interface(mac):
+    result = mac.call(mac.argv(API))
+    assert not result.stderr
+    assert json.loads(result.stdout) == [
+        "seatbelt", True, [3, ["/srv/a"], []], "name\n", "FileNotFoundError", "TimeoutExpired", ["aio", 0], -9,
+        "ConfinementError",
+    ]  # fmt: skip
+    assert not mac.leftovers()
+
+
+def test_a_repository_needs_trust_for_the_macos_keys(mac):
+    network = {"allowLocalBinding": True, "allowMachLookup": ["x"]}
+    keys = {"allowAppleEvents": True, "enableWeakerNetworkIsolation": True, "network": network}
+    mac.write(".claude/settings.json", {"sandbox": keys})
+    source = """
+import os
+from stockade.settings import load_policy
+for trust, given in ((False, {}), (True, {}), (True, {"sandbox": {"allowUnsandboxedCommands": False}})):
+    policy = load_policy(cwd=os.getcwd(), environ=os.environ, trust=trust, settings=[given])
+    print(policy.local_binding, len(policy.mach_services), policy.apple_events)
+print(policy.files.read(policy.home + "/Library/Cookies/a").allowed)
+"""
+    assert mac.call(mac.argv(source)).stdout == "False 0 False\nTrue 2 False\nFalse 0 False\nFalse\n"
+
+
+@pytest.mark.parametrize(("platform", "fix"), [("win32", "WSL2"), ("freebsd14", "Linux virtual machine")])
+def test_other_platforms_are_told_what_to_do(mac, platform, fix):
+    result = mac.stockade("run", "--", "touch", "ran", platform=platform)
+    assert result.returncode == 125 and fix in result.stderr and "Traceback" not in result.stderr
+    assert not mac.has("ran")
+    source = (
+        "import stockade\ntry: stockade.Sandbox()\nexcept stockade.ConfinementError as error: print(error)"
+    )
+    assert fix in mac.call(mac.argv(source, platform=platform)).stdout
+    assert mac.stockade("--version", platform=platform).returncode == 0
