@@ -14,7 +14,7 @@ from stockade.doctor.canaries import Attempt, Canaries
 from stockade.policy import scratch
 from stockade.policy.errors import StockadeError
 from stockade.policy.files import FilePolicy
-from stockade.policy.hosts import HostRule, split_port
+from stockade.policy.hosts import LOCALHOST, HostRule, split_port
 from stockade.policy.model import Policy
 from stockade.policy.network import NetworkPolicy
 from stockade.policy.paths import PathPattern, PathRule, join, parent, within
@@ -147,8 +147,9 @@ def _hiding(files: FilePolicy, paths: list[str]) -> FilePolicy:
 
 
 def _listing(network: NetworkPolicy, targets: list[str]) -> NetworkPolicy:
+    listed = [HostRule(f"{LOCALHOST}:{split_port(target)[1]}", _ORIGIN) for target in targets]
     return NetworkPolicy(
-        allow=[*network.allow, *(HostRule(target, _ORIGIN) for target in targets)],
+        allow=[*network.allow, *listed],
         deny=network.deny,
         deny_addresses=network.deny_addresses,
         unix_sockets=network.unix_sockets.rules,

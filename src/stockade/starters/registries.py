@@ -116,10 +116,13 @@ def _with_file_host(manager: _Manager, urls: list[str]) -> Iterator[str]:
 
 
 def _npm(npm: _Manager) -> Iterator[str]:
-    """Also pnpm. A scope can have a registry of its own."""
-    yield npm.says("config", "get", "registry")
-    config = json.loads(npm.says("config", "list", "--json"))
-    yield from (str(config[key]) for key in config if key.startswith("@") and key.endswith(":registry"))
+    """A scope can have a registry of its own. Only this listing shows one whose URL has a login."""
+    yield from re.findall(r'(?m)^(?:@\S+:)?registry = "(.*)"$', npm.says("config", "list", "--long"))
+
+
+def _pnpm(pnpm: _Manager) -> Iterator[str]:
+    config = json.loads(pnpm.says("config", "list", "--json"))
+    yield from (str(config[key]) for key in config if re.fullmatch(r"(@\S+:)?registry", key))
 
 
 def _yarn(yarn: _Manager) -> Iterator[str]:
@@ -185,7 +188,7 @@ MANAGERS: dict[str, Callable[[_Manager], Iterator[str]]] = {
     "pip": _pip,
     "uv": _uv,
     "npm": _npm,
-    "pnpm": _npm,
+    "pnpm": _pnpm,
     "yarn": _yarn,
     "go": _go,
     "cargo": _cargo,
