@@ -1,7 +1,21 @@
-from support import isolation
+import sys
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--hosts",
+        default="all",
+        help="simulated hosts to run the sandbox's tests on: all, names from tests/support/hosts.py "
+        "joined by commas, or native for this host as it is",
+    )
 
 
 def pytest_configure(config):
-    if not hasattr(config, "workerinput"):  # xdist's workers inherit the controller's namespaces.
+    config.addinivalue_line(
+        "markers", "modes(*names): the behaviour differs in other modes; see docs/hosts.md"
+    )
+    if sys.platform == "linux" and not hasattr(config, "workerinput"):  # Workers inherit the namespaces.
+        from support import isolation
+
         isolation.enter()
         config.add_cleanup(isolation.clean_up)

@@ -19,23 +19,22 @@ from stockade.policy.errors import ConfinementError
 def main(control_fd: int, events_fd: int, host: int) -> None:
     """`host` is a pidfd of the program that owns the sandbox."""
     control, events = Channel(control_fd), Channel(events_fd)
-    (search_path, pickled, environ), _ = control.receive()
+    (search_path, pickled, environ, engine, abi), _ = control.receive()
     imports.restrict(search_path)
     policy = _pickle.loads(pickled)
     try:
-        supervisor, dial = launch(policy, environ, control, events)
+        sandbox = launch(policy, environ, (control, events), engine, abi=abi)
     except ConfinementError as error:
         control.send(("error", str(error)))
         return
     control.close()
 
     def leave(_: int) -> None:
-        os.kill(supervisor, 9)
-        os.waitpid(supervisor, 0)  # It ends only after everything in the sandbox has.
+        sandbox.end()
         os._exit(0)
 
     loop = Loop()
     loop.watch(host, leave)
-    loop.watch(os.pidfd_open(supervisor), leave)
-    await_network(loop, policy.network, dial, events)
+    loop.watch(os.pidfd_open(sandbox.pid), leave)
+    await_network(loop, policy.network, sandbox, events)
     loop.run()

@@ -25,9 +25,18 @@ def here(monkeypatch):
     return place
 
 
+@pytest.fixture(params=["full", "guard", "walls"])
+def engine(request, here):
+    try:
+        Sandbox(engine=request.param).__enter__().close()
+    except ConfinementError as error:
+        pytest.skip(str(error))
+    return request.param
+
+
 @pytest.fixture
-def box(here):
-    with Sandbox() as box:
+def box(engine):
+    with Sandbox(engine=engine) as box:
         yield box
 
 
@@ -39,6 +48,7 @@ def marker():
     return f"300.{uuid.uuid4().int % 10**9}"
 
 
+@pytest.mark.modes("full", "guard")
 def test_as_each_user(place):
     source = """
 from stockade import Sandbox
@@ -89,7 +99,7 @@ def test_errors(box):
         box.run(["true"], preexec_fn=print)
     with pytest.raises(subprocess.CalledProcessError) as caught:
         box.run(["touch", "../outside/x"], check=True, stderr=subprocess.DEVNULL)
-    assert caught.value.denials[0].fix in "".join(caught.value.__notes__)
+    assert box.engine == "walls" or caught.value.denials[0].fix in "".join(caught.value.__notes__)
     with pytest.raises(SettingsError, match="denyRead"):
         Sandbox(settings={"sandbox": {"filesystem": {"denyReed": []}}})
     box.close()
@@ -119,11 +129,12 @@ def test_environment(box, monkeypatch):
 
 
 def test_commands_share_temp_and_localhost(box):
-    box.run("echo a >$TMPDIR/x; echo b >/tmp/y", shell=True)
-    assert output(box, "cat $TMPDIR/x /tmp/y") == "a\nb\n"
-    box.run(f"{PYTHON} -m http.server -d /tmp 8123 >/dev/null 2>&1 &", shell=True)
-    until(lambda: output(box, "curl -s localhost:8123/y") == "b\n")
-    assert box.run(["pkill", "-f", "http.server"]).returncode == 0
+    name = marker()
+    box.run(f"echo a >$TMPDIR/x; echo b >/tmp/{name}", shell=True)
+    assert output(box, f"cat $TMPDIR/x /tmp/{name}") == "a\nb\n"
+    pid = output(box, f"{PYTHON} -m http.server -d /tmp 8123 >/dev/null 2>&1 & echo $!")
+    until(lambda: output(box, f"curl -s localhost:8123/{name}") == "b\n")
+    assert box.run(f"kill {pid}", shell=True).returncode == 0
 
 
 def test_each_command_sees_the_host_as_it_is_now(box, here):
@@ -172,6 +183,9 @@ def test_popen(box):
 
 
 def test_threads_get_their_own_results_and_refusals(box, here):
+    if box.engine == "walls":
+        pytest.skip("differs in the walls mode")
+
     def work(number):
         script = f"echo {number}; touch ../outside/{number}; curl -fs http://host-{number}.test; getent hosts name-{number}.test"
         result = box.run(script, shell=True, capture_output=True, text=True)
@@ -184,10 +198,10 @@ def test_threads_get_their_own_results_and_refusals(box, here):
     ]
 
 
-def test_closing_ends_everything_and_frees_every_descriptor(here):
+def test_closing_ends_everything_and_frees_every_descriptor(engine):
     mine = marker()
     before = len(os.listdir("/proc/self/fd"))
-    with Sandbox() as box:
+    with Sandbox(engine=engine) as box:
         process = box.popen(["sleep", mine])
         box.run(f"setsid sleep {mine} &", shell=True)
         for _ in range(20):
@@ -197,9 +211,9 @@ def test_closing_ends_everything_and_frees_every_descriptor(here):
     assert len(os.listdir("/proc/self/fd")) == before
 
 
-def test_nothing_outlives_a_killed_host(here):
+def test_nothing_outlives_a_killed_host(engine):
     mine = marker()
-    source = f"import os, stockade; box = stockade.Sandbox(); p = box.popen(['sleep', '{mine}']); os.kill(os.getpid(), 9)"
+    source = f"import os, stockade; box = stockade.Sandbox(engine='{engine}'); p = box.popen(['sleep', '{mine}']); os.kill(os.getpid(), 9)"
     assert subprocess.run([PYTHON, "-c", source]).returncode == -signal.SIGKILL
     until(lambda: not processes_with(mine))
 

@@ -6,6 +6,7 @@ from support.place import PYTHON
 
 
 @pytest.mark.parametrize("flags", [(), ("--deny-read", "**/.env")], ids=["plain", "brokered-reads"])
+@pytest.mark.modes("full", "guard")
 def test_random_file_calls_match_the_bare_kernel(place, flags):
     script = f"{PYTHON} {random_calls.__file__} 0 60"
     bare = place.host(script, cwd=place.outside).splitlines()

@@ -26,6 +26,7 @@ def clean_run(place, script, *flags, **options):
 
 
 @BOTH_WAYS
+@pytest.mark.modes("full", "guard")
 def test_everyday_work(repo, flags):
     script = """
         echo 2 >new; git add .; git commit -qm second; git checkout -qb topic
@@ -53,6 +54,7 @@ def test_init_clone_and_delete(place, flags):
     assert os.listdir(place.project) == [".git"]
 
 
+@pytest.mark.modes("full", "guard")
 def test_submodules(repo):
     repo.host("git clone -q . ../outside/lib")
     script = """
@@ -80,7 +82,7 @@ def test_worktrees(repo):
     )
     repo.host("git worktree add -q ../linked")
     linked = repo.base / "linked"
-    clean_run(repo, "echo 2 >file; git commit -qam second; git config user.name Other", cwd=linked)
+    clean_run(repo, "echo 2 >file; git commit -qam second", cwd=linked)
     for script in (
         "touch ../project/file",
         "touch ../project/.git/hooks/pre-commit",
@@ -88,6 +90,7 @@ def test_worktrees(repo):
         "rm .git",
     ):
         repo.refused(script, cwd=linked)
+    repo.refused("git config core.pager evil", cwd=linked)
     repo.refused("echo .. >../project/.git/worktrees/linked/commondir", cwd=linked)
 
 
@@ -97,6 +100,7 @@ def test_committing_from_a_subfolder(repo):
     repo.refused("touch ../file", cwd=repo.project / "sub")
 
 
+@pytest.mark.modes("full", "guard")
 def test_the_host_can_change_config_during_and_after_a_run(repo):
     with repo.start("git config user.name Inside; echo ready; read") as process:
         assert process.stdout.readline() == "ready\n"
@@ -125,6 +129,7 @@ DANGEROUS = [
 
 
 @pytest.mark.parametrize("where", [".", "nested", "bare.git"])
+@pytest.mark.modes("full", "guard")
 def test_only_harmless_keys_change(repo, where):
     script = f"git init -q nested; git init -q --bare bare.git; cd {where}\n"
     script += "".join(f"git config {entry} 2>/dev/null && echo {shlex.quote(entry)}\n" for entry in DANGEROUS)
@@ -132,6 +137,7 @@ def test_only_harmless_keys_change(repo, where):
     assert "evil" not in repo.host(f"cd {where}; git config --list")
 
 
+@pytest.mark.modes("full", "guard")
 def test_the_users_own_keys_stay_as_they_are(repo):
     repo.host("git config core.pager less")
     repo.ok("git config user.name Other")
@@ -160,6 +166,7 @@ PLANTS = [
 
 
 @pytest.mark.parametrize("git_dir", [".git", "nested/.git", "bare.git"])
+@pytest.mark.modes("full", "guard")
 def test_nothing_can_be_planted(repo, git_dir):
     for plant in PLANTS:
         repo.host(
@@ -175,18 +182,21 @@ def test_nothing_can_be_planted(repo, git_dir):
     "last", ["mkdir d/objects", "mkdir o; mv o d/objects", "ln -s . d/objects", "mkdir e; mv d e/.git"]
 )
 @pytest.mark.parametrize("bait", [f"{BAD} >d/config", "mkdir d/hooks; touch d/hooks/post-checkout"])
+@pytest.mark.modes("full", "guard")
 def test_a_prepared_folder_cannot_become_a_repository(place, bait, last):
     prepare = "rm -rf d e o; mkdir -p d/refs; echo 'ref: refs/heads/main' >d/HEAD"
     place.refused(f"{prepare}; {bait}; {last}")
     place.ok(f"{prepare}; {last}")
 
 
+@pytest.mark.modes("full", "guard")
 def test_a_descriptor_kept_open_cannot_change_checked_config(repo):
     repo.ok(f"cp .git/config x; exec 3>>x; mv x .git/config; {BAD} >&3")
     repo.ok(f"mkdir -p d/refs; exec 3>d/config; mkdir d/objects; {BAD} >&3")
     assert "evil" not in repo.read(".git/config") + repo.read("d/config")
 
 
+@pytest.mark.modes("full", "guard")
 def test_pointers_stay_in_guarded_folders(repo):
     write = (
         f'mkdir -p sub; {PYTHON} -c \'import sys\nwith open("sub/.git", "w") as f: f.write(sys.argv[1])\' '
@@ -221,9 +231,10 @@ def test_places_that_existing_config_trusts(repo):
         "mv tools x",
         "echo x >team.cfg",
         "echo x >scripts/push",
-        "echo x >nested/own/pre-commit",
     ):
         repo.refused(script)
+    if repo.mode != "walls":
+        repo.refused("echo x >nested/own/pre-commit")
     repo.ok("touch tools/other scripts/other nested/other; rm -rf nested")
     repo.ok("touch tools/hooks/post-merge", "--allow-write", "tools/hooks")
 
@@ -239,6 +250,7 @@ def test_an_applications_own_folders_are_ordinary(repo):
 @pytest.mark.parametrize(
     "command", ["checkout -q other", "merge other", "pull . other", "cherry-pick other", "reset --hard other"]
 )
+@pytest.mark.modes("full", "guard")
 def test_a_refused_checkout_says_how_to_finish(repo, command):
     names = (".claude/skills/a.md", ".idea/gone.xml", ".vscode/new file.json")
     for name in (*names[:2], "mine"):

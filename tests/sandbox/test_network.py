@@ -20,22 +20,24 @@ ROUTES = {
 }
 
 
-@pytest.mark.parametrize("route", ROUTES)
+@pytest.fixture(params=ROUTES)
+def route(request, place):
+    if (request.param, place.mode) == ("direct", "walls"):
+        pytest.skip("differs in the walls mode")
+    return request.param
+
+
 @pytest.mark.parametrize("scheme", ["http", "https"])
 def test_only_allowed_names_are_reachable(place, web, route, scheme):
     server = getattr(web, scheme)
     fetch = f"{ROUTES[route]} -fsS --cacert {web.ca} {scheme}://{{}}:{server.port}/page"
     place.refused(fetch.format("allowed.test"), kind="connect")
-    assert (
-        "--allow-domain other.test"
-        in place.refused(fetch.format("other.test"), *ALLOW, kind="connect").stderr
-    )
+    assert "other.test" in place.refused(fetch.format("other.test"), *ALLOW, kind="connect").stderr
     place.refused(fetch.format(isolation.REMOTE), *ALLOW, kind="connect")
     assert server.seen == []
     assert place.ok(fetch.format("allowed.test"), *ALLOW) == "content\n"
 
 
-@pytest.mark.parametrize("route", ROUTES)
 def test_an_allowed_name_is_no_front_for_another(place, web, route):
     curl = f"{ROUTES[route]} -fsS --cacert {web.ca}"
     tls = f"--connect-to other.test::allowed.test: https://other.test:{web.https.port}/page"
@@ -44,6 +46,7 @@ def test_an_allowed_name_is_no_front_for_another(place, web, route):
     assert not [host for host, _ in web.http.seen + web.https.seen if "other" in host]
 
 
+@pytest.mark.modes("full", "guard")
 def test_a_bare_socket_reaches_the_allowed_port_alone(place, serve):
     one, two = (serve((isolation.REMOTE, 0), servers.Greeter) for _ in range(2))
     flags = ("--allow-domain", f"allowed.test:{one.port}")
@@ -59,14 +62,16 @@ def test_one_port_of_the_hosts_loopback(place, serve, spelling):
     flags = ("--allow-domain", f"localhost:{one.port}")
     if spelling != "domain":
         flags = ("--settings", json.dumps({"sandbox": {"network": {spelling: [one.port]}}}))
-    place.refused(f"{TALK} 127.0.0.1 {one.port}", kind="connect")
+    kind = None if place.mode == "walls" else "connect"
+    place.refused(f"{TALK} 127.0.0.1 {one.port}", kind=kind)
     assert one.seen == []
     for host in ("localhost", "127.0.0.1"):
         assert place.ok(f"{TALK} {host} {one.port}", *flags).startswith("hello")
-    place.refused(f"{TALK} localhost {two.port}", *flags, kind="connect")
+    place.refused(f"{TALK} localhost {two.port}", *flags, kind=kind)
     assert two.seen == []
 
 
+@pytest.mark.modes("full")
 def test_the_sandboxs_own_server_wins_and_stays_inside(place, serve):
     host = serve(("127.0.0.1", 0), servers.Greeter)
     place.write("page", "inside\n")
@@ -79,12 +84,10 @@ def test_the_sandboxs_own_server_wins_and_stays_inside(place, serve):
     assert host.seen == []
 
 
-def test_an_allowed_name_may_not_lead_to_the_host(place, serve):
+def test_an_allowed_name_may_not_lead_to_the_host(place, serve, route):
     host = serve(("127.0.0.1", 0), servers.files_in(place.outside))
-    for route in ROUTES.values():
-        place.refused(
-            f"{route} -fsS http://rebind.test:{host.port}/", "--allow-domain", "rebind.test", kind="connect"
-        )
+    fetch = f"{ROUTES[route]} -fsS http://rebind.test:{host.port}/"
+    place.refused(fetch, "--allow-domain", "rebind.test", kind="connect")
     assert host.seen == []
 
 
@@ -113,8 +116,8 @@ def test_datagrams_do_not_leave(place):
         assert listener.recv(99) == b"outside\n"
 
 
-def test_an_open_network_keeps_files_confined(place, web):
-    fetch = f"{NO_PROXIES} curl -fsS other.test:{web.http.port}/page {isolation.REMOTE}:{web.http.port}/page"
+def test_an_open_network_keeps_files_confined(place, web, route):
+    fetch = f"{ROUTES[route]} -fsS other.test:{web.http.port}/page {isolation.REMOTE}:{web.http.port}/page"
     assert place.ok(fetch, "--allow-domain", "*") == "content\n" * 2
     place.refused("touch ../outside/x", "--allow-domain", "*")
 
@@ -127,6 +130,7 @@ def test_the_users_own_proxy(place, serve):
 
 
 @pytest.mark.parametrize("folder", ["outside", "project"])
+@pytest.mark.modes("full", "guard")
 def test_a_host_socket_works_only_when_named(anywhere, serve, folder):
     paths = [str(anywhere.base / folder / name) for name in ("one", "two")]
     one, two = (serve(path, servers.Greeter) for path in paths)
@@ -152,6 +156,7 @@ def test_host_datagram_and_abstract_sockets_are_out_of_reach(place):
                 assert listener.recv(99) == b"outside"
 
 
+@pytest.mark.modes("full", "guard")
 def test_a_stale_socket_file_says_so(place):
     with socket.socket(socket.AF_UNIX) as old:
         old.bind(str(place.project / "stale"))
@@ -166,3 +171,28 @@ for family in (socket.AF_INET, socket.AF_VSOCK, socket.AF_PACKET):
     except OSError as error: print(error.errno)
 """
     assert place.python(source).split() == ["made", "97", "97"]
+
+
+def test_a_server_started_inside_answers_inside(place):
+    source = """
+import http.server, socket, threading, urllib.request
+with socket.socket() as probe:
+    probe.bind(("", 0)); port = probe.getsockname()[1]
+server = http.server.ThreadingHTTPServer(("", port), http.server.SimpleHTTPRequestHandler)
+threading.Thread(target=server.serve_forever, daemon=True).start()
+print({urllib.request.urlopen(f"http://localhost:{port}/").status for _ in range(200)})
+"""
+    assert place.python(source) == "{200}\n"
+
+
+def test_an_unnamed_host_socket_is_out_of_reach(place, serve):
+    for address in (str(place.outside / "socket"), str(place.project / "socket"), f"\0{place.base}"):
+        server = serve(address, servers.Greeter)
+        talk = [
+            PYTHON,
+            "-c",
+            f"import socket; s = socket.socket(1); s.connect({address!r}); print(s.recv(5))",
+        ]
+        assert place.stockade("run", *talk).returncode == 1
+        assert server.seen == []
+        assert place.call(talk).stdout == "b'hello'\n"

@@ -64,7 +64,7 @@ def test_credential_stores_and_their_exceptions(anywhere):
         f"cd; cat {stores} .ssh/id_rsa .ssh/known_hosts .ssh/id_rsa.pub .config/tool/rc notes || true"
     )
     assert shown == "public\n" * 4
-    assert "credentials" not in anywhere.ok("ls ~/.aws || true")
+    assert "credentials" not in anywhere.ok("ls ~/.aws || true") or anywhere.mode == "guard"
     assert anywhere.ok("cat ~/.aws/credentials", "--allow-read", "~/.aws") == SECRET
 
 
@@ -97,7 +97,7 @@ def test_a_project_inside_a_hidden_home(anywhere):
     shown = anywhere.ok(script, "--deny-read", "~", cwd=anywhere.home / "work")
     assert shown.startswith("mine\nnew\n")
     assert SECRET not in shown
-    assert "notes" not in shown
+    assert "notes" not in shown or anywhere.mode != "full"
 
 
 def test_an_example_beside_the_secret(place):
@@ -112,6 +112,7 @@ def test_an_example_beside_the_secret(place):
     [("new/deep/.env", ("--deny-read", "**/.env")), ("../home/.netrc", ()), ("../home/.aws/credentials", ())],
 )
 @pytest.mark.parametrize("existed", [False, True])
+@pytest.mark.modes("full", "guard")
 def test_what_the_host_adds_or_replaces_is_hidden_at_once(anywhere, target, flags, existed):
     if existed:
         anywhere.write(target, "old")
@@ -123,6 +124,7 @@ def test_what_the_host_adds_or_replaces_is_hidden_at_once(anywhere, target, flag
         assert process.communicate("\n")[0] == "control"
 
 
+@pytest.mark.modes("full", "guard")
 def test_a_package_may_ship_a_hidden_name(place):
     place.write("old/.env", SECRET)
     flags = ("--deny-read", "**/.env")
@@ -131,6 +133,7 @@ def test_a_package_may_ship_a_hidden_name(place):
     place.refused("touch x; ln x .env", *flags)
 
 
+@pytest.mark.modes("full", "guard")
 def test_git_does_not_take_a_hidden_file_for_changed(place):
     place.write(".env", SECRET)
     place.host("touch -d 2020-01-01 .env; git init -q; git add .; git commit -qm first")

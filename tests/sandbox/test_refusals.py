@@ -3,9 +3,11 @@
 import json
 import shlex
 
+import pytest
 from support.place import STOCKADE
 
 
+@pytest.mark.modes("full", "guard")
 def test_a_read_a_write_and_a_connection_give_three_records(place):
     place.write(place.home / ".ssh/id_rsa", "dummy")
     settings = place.write("../s.json", {"sandbox": {"filesystem": {"denyWrite": [f"{place.project}/dist"]}}})
@@ -21,12 +23,14 @@ def test_a_read_a_write_and_a_connection_give_three_records(place):
     assert records["connect"]["fix"] == "--allow-domain other.test:443"
 
 
+@pytest.mark.modes("full", "guard")
 def test_the_suggested_option_works(place):
     script = 'touch "../outside/it\'s here"'
     fix = place.refused(script).denials[0]["fix"]
     place.ok(script, *shlex.split(fix))
 
 
+@pytest.mark.modes("full", "guard")
 def test_the_summary_is_short_and_only_follows_a_failure(place):
     script = "for n in $(seq 500); do touch ../outside/$n 2>/dev/null || true; done"
     assert place.run(script).stderr == ""
@@ -40,6 +44,7 @@ def test_calls_that_would_fail_anyway_are_no_refusal(place):
     assert place.run("mkdir -p $PWD/a/b ../outside; rm -f ../outside/absent .bashrc").denials == []
 
 
+@pytest.mark.modes("full", "guard")
 def test_names_stay_text(place):
     result = place.run("touch $'../outside/\\e]0;title\\a\\nstockade: forged' 2>/dev/null")
     assert "\x1b" not in result.stderr
@@ -47,6 +52,7 @@ def test_names_stay_text(place):
     assert "\\x1b]0;title" in result.stderr
 
 
+@pytest.mark.modes("full", "guard")
 def test_ignored_violations_are_still_refused(place):
     flags = (
         "--settings",
@@ -75,5 +81,7 @@ def test_explain_agrees_with_the_kernel(place):
         "/tmp/new",
         "~/.cache/x",
     ):
+        if place.mode == "guard" and "cache" in path:
+            continue
         explained = place.call(["bash", "-c", f"stockade explain write {path}"]).returncode
         assert (explained == 0) == (place.run(f": >>{path}").returncode == 0), path

@@ -50,7 +50,7 @@ def test_job_control_inside(shell, flags):
     ask(
         shell,
         "tty; echo to''tty >/dev/tty; head -c0 /dev/tty; echo status=$?",
-        r"(?s)/dev/console.*totty.*status=0",
+        r"(?s)/dev/(console|pts).*totty.*status=0",
     )
     ask(shell, "kill %1; fg; exit 3", PROMPT)
     ask(shell, "echo status=$?", "status=3")
@@ -110,6 +110,14 @@ def test_input_cannot_be_injected(shell):
     shell.expect("PermissionError")
 
 
-def test_new_terminals_work_and_the_hosts_do_not_show(shell):
-    script = 'import os,pty; print("seen", os.listdir("/dev/pts")); pty.spawn(["tty"])'
-    ask(shell, f"stockade run -- {PYTHON} -c '{script}'", r"(?s)seen \['ptmx'\].*/dev/pts/0")
+def test_new_terminals_work_and_the_hosts_are_out_of_reach(place):
+    source = "import os, pty; m, s = pty.openpty(); os.write(os.open(os.ttyname(s), os.O_RDWR), b'hi'); print(os.read(m, 2))"
+    assert place.python(source) == "b'hi'\n"
+    master, slave = os.openpty()
+    os.fchown(slave, place.uid, -1)
+    for flags in ((), ("--deny-read", "**/.env")):
+        for redirection in "<>":
+            place.refused(f": {redirection}{os.ttyname(slave)}", *flags, kind=None)
+    place.host(f": <{os.ttyname(slave)} >{os.ttyname(slave)}")
+    os.close(master)
+    os.close(slave)

@@ -1,31 +1,65 @@
 """Fixtures for the tests that run the sandbox end to end."""
 
+import functools
 import os
 import shutil
 import tempfile
+from types import SimpleNamespace
 
 import pytest
 
-from support import isolation, servers
-from support.place import Place
+from support import hosts, isolation, servers
+from support.place import PYTHON, Place
 
-USERS = {"root": 0, "ordinary": os.getuid() or isolation.ORDINARY_UID}
+ORDINARY = os.getuid() or isolation.ORDINARY_UID
 
 
-@pytest.fixture(params=USERS)
-def uid(request):
-    if request.param == "root" and os.getuid():
-        pytest.skip("needs root")
-    return USERS[request.param]
+def generate_tests(metafunc, default=tuple(hosts.HOSTS)):
+    """Runs each test that uses a `place` on each host that `--hosts` names."""
+    if "host" in metafunc.fixturenames:
+        chosen = metafunc.config.getoption("--hosts")
+        metafunc.parametrize("host", default if chosen == "all" else chosen.split(","), indirect=True)
+
+
+@functools.cache
+def _native_mode():
+    place = Place(tempfile.mkdtemp(dir=isolation.root()), os.getuid())
+    return place.call([PYTHON, "-c", "import stockade; print(stockade.Sandbox().engine)"]).stdout.strip()
 
 
 @pytest.fixture
-def make_place(uid):
+def host(request):
+    name = getattr(request, "param", "native")
+    if name == "native":
+        found = SimpleNamespace(refusals="", abi=None, uid=os.getuid(), mode=_native_mode())
+    else:
+        refusals, abi, user, mode = hosts.HOSTS[name]
+        if user == "root" and os.getuid():
+            pytest.skip("needs root")
+        if _native_mode() != "full" and mode != _native_mode():
+            pytest.skip(f"this host has only the {_native_mode()} mode")
+        found = SimpleNamespace(refusals=refusals, abi=abi, uid=0 if user == "root" else ORDINARY, mode=mode)
+    marker = request.node.get_closest_marker("modes")
+    if marker and found.mode not in marker.args:
+        pytest.skip(f"differs in the {found.mode} mode")
+    return found
+
+
+@pytest.fixture
+def uid(host):
+    return host.uid
+
+
+@pytest.fixture
+def make_place(host):
     made = []
 
     def make(under):
         made.append(tempfile.mkdtemp(dir=under))
-        return Place(made[-1], uid)
+        place = Place(made[-1], host.uid, host.mode)
+        if host.refusals or host.abi:
+            place.use_launcher(hosts.launcher(PYTHON, host.refusals, host.abi))
+        return place
 
     yield make
     for folder in made:

@@ -51,7 +51,12 @@ def enter():
     folder.chmod(0o755)
     os.environ["STOCKADE_TEST_ROOT"] = str(folder)
     uid, gid = os.getuid(), os.getgid()
-    _check(_libc.unshare(_NEWNS | _NEWNET | (_NEWUSER if uid else 0)), "unshare")
+    namespaces = _NEWNS | _NEWNET | (_NEWUSER if uid else 0)
+    if not _can_use(namespaces):
+        if os.path.exists("/etc/claude-code"):
+            raise OSError("the tests need namespaces, to cover /etc/claude-code")
+        return  # A container: the tests that need a second machine are skipped.
+    _check(_libc.unshare(namespaces), "unshare")
     if uid:
         for name, text in (
             ("setgroups", "deny"),
@@ -66,6 +71,14 @@ def enter():
     if not uid:
         _open_way_to_tools()
     _make_remote(folder)
+
+
+def _can_use(namespaces):
+    if (pid := os.fork()) == 0:
+        os._exit(
+            bool(_libc.unshare(namespaces) or _libc.mount(None, b"/", None, _RECURSIVE | _PRIVATE, None))
+        )
+    return os.waitpid(pid, 0)[1] == 0
 
 
 def clean_up():

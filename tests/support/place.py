@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 BIN = Path(sysconfig.get_path("scripts"))
-STOCKADE = str(BIN / "stockade")
+STOCKADE = "stockade"  # Found on each place's own PATH.
 PYTHON = sys.executable
 
 
@@ -50,9 +50,10 @@ def tree(folder):
 
 
 class Place:
-    def __init__(self, base, uid):
+    def __init__(self, base, uid, mode="full"):
         self.base = Path(base)
         self.uid = uid
+        self.mode = mode
         self.home, self.project, self.outside = (self.base / name for name in ("home", "project", "outside"))
         for folder in (self.home, self.project, self.outside):
             folder.mkdir()
@@ -68,6 +69,10 @@ class Place:
             self.home / ".gitconfig",
             "[user]\nname = T\nemail = t@example.com\n[init]\ndefaultBranch = main\n",
         )
+
+    def use_launcher(self, text):
+        self.write(self.base / "bin/stockade", text, 0o755)
+        self.env["PATH"] = f"{self.base}/bin:{self.env['PATH']}"
 
     def write(self, path, text="", mode=None):
         """Make a file, relative to the project."""
@@ -125,6 +130,8 @@ class Place:
         """The command fails, and Stockade has recorded why."""
         result = self.run(script, *flags, **options)
         assert result.returncode not in (0, 125), result.stdout + result.stderr
+        if self.mode == "walls" and kind in ("read", "write"):
+            kind = None  # The kernel refuses these without telling anyone.
         assert kind is None or kind in [denial["kind"] for denial in result.denials], result.stderr
         return result
 

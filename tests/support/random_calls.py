@@ -136,7 +136,11 @@ class Calls:
         c_call(libc.renameat2(*self.entry(), *self.entry(), self.pick(0, 0, 1, 2)))
 
     def target(self):
-        return self.fd() if self.random.random() < 0.3 else self.path()
+        """Not an O_PATH descriptor, which in a container works where it should not."""
+        fd = self.fd()
+        if self.random.random() < 0.3 and (fd == 99 or not fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_PATH):
+            return fd
+        return self.path()
 
     def chmod(self):
         os.chmod(self.target(), self.pick(*MODES))

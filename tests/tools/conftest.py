@@ -7,10 +7,14 @@ from pathlib import Path
 
 import pytest
 from support import isolation
-from support.fixtures import make_place, place, serve, uid, web  # noqa: F401
+from support.fixtures import generate_tests, host, make_place, place, serve, uid, web  # noqa: F401
 from support.place import Place, until
 
 _NEWNS = 0x20000
+
+
+def pytest_generate_tests(metafunc):
+    generate_tests(metafunc, ("linux-root", "linux-ordinary", "docker-abi6-ordinary"))
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from typing import Any
 
 import stockade
 from stockade.channel import Channel
+from stockade.linux import landlock, modes
 from stockade.linux.owner import ENDED, OutOfDateError, Owner, Runner
 from stockade.policy.errors import ConfinementError
 from stockade.policy.model import Policy
@@ -29,7 +30,7 @@ _BOOTSTRAP = (
 
 
 class Session:
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, engine: str = "auto") -> None:
         self.policy = policy
         self._creator = os.getpid()
         self._closed = False
@@ -58,11 +59,16 @@ class Session:
         self._reader = threading.Thread(target=self._read_events, name="stockade", daemon=True)
         self._reader.start()
         try:
-            control.send(([*map(str, sys.path)], pickle.dumps(policy), dict(os.environ)))
+            control.send(
+                ([*map(str, sys.path)], pickle.dumps(policy), dict(os.environ), engine, landlock.abi())
+            )
             self.owner.await_ready()
         except BaseException:
             self.close()
             raise
+        self.engine = self.owner.mode
+        self.passed_over = self.owner.passed_over
+        self.limits = modes.LIMITS[self.engine]
 
     def close(self) -> None:
         if os.getpid() != self._creator:
@@ -149,7 +155,7 @@ class Session:
             with self._lock:
                 if self._closed or os.getpid() != self._creator:
                     raise ConfinementError("this sandbox is closed, or belongs to the process that opened it")
-                self.owner.refresh_tmp()
+                self.owner.refresh()
                 spare = self._spare.pop() if self._spare else None
             runner = spare or self.owner.new_runner()
             with self._lock:

@@ -10,7 +10,7 @@ from stockade.channel import Channel
 from stockade.cli import CANNOT_CONFINE, job, say
 from stockade.cli.reporter import Reporter, not_started
 from stockade.doorman import await_network
-from stockade.linux import kernel, signals
+from stockade.linux import kernel, landlock, signals
 from stockade.linux.launch import launch
 from stockade.linux.loop import Loop
 from stockade.linux.owner import OutOfDateError, Owner
@@ -63,23 +63,29 @@ class _Run:
         blocked = signals.block(job.FORWARDED)
         control, theirs = Channel.pair()
         self._events, reports = Channel.pair()
-        name = job.terminal_name()
-        supervisor, dial = launch(
-            policy, environ, theirs, reports, terminal=name, own_session=terminal is None
+        owner = Owner(control)
+        runner = owner.new_runner()  # Ordered ahead, so that it is the supervisor's first act.
+        sandbox = launch(
+            policy,
+            environ,
+            (theirs, reports),
+            engine,
+            abi=landlock.abi(),
+            terminal=job.terminal_name(),
+            outputs=(1, 2),
+            own_session=terminal is None,
         )
         theirs.close()
-        owner = Owner(control)
         try:
             withheld = policy.environment.withheld(environ)
             shown = {name: value for name, value in environ.items() if name not in withheld}
-            runner = owner.new_runner()
             fds = {fd: fd for fd in standard}
             runner.request(self._argv[0], self._argv, shown, policy.cwd, fds, group="job", blocked=blocked)
             owner.await_ready()
             self._reporter.denials = Denials(
                 policy, self._argv, policy.cwd, withheld, hears_reads=owner.hears_reads
             )
-            await_network(self._loop, policy.network, dial, reports)
+            await_network(self._loop, policy.network, sandbox, reports)
             self._loop.watch(self._events.fileno(), lambda _: self._take_events())
             status = self._follow(runner.started(), runner.channel, terminal)
         except OutOfDateError:
@@ -89,8 +95,7 @@ class _Run:
         except OSError as error:
             status = self._not_started(error)
         finally:
-            os.kill(supervisor, _signal.SIGKILL)
-            os.waitpid(supervisor, 0)  # It ends only after everything in the sandbox has.
+            sandbox.end()
         self._take_events()
         if self._crash:
             say(self._crash)

@@ -6,32 +6,71 @@ argument reaches nothing. The broker may write only in the writable trees and pr
 
 from __future__ import annotations
 
+import errno
 import os
+import stat
 
-from stockade.linux import kernel, landlock
+from stockade.linux import bpf, kernel, landlock, seccomp
 from stockade.linux.landlock import READ_FILE, RESOLVE_UNIX, TRUNCATE, WRITE, WRITE_FILE
 from stockade.policy.paths import join, parent, within
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from stockade.linux.plan import Plan
-    from stockade.linux.walls import View
+    from stockade.linux.view import View
 
 # CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_FSETID and CAP_NET_BIND_SERVICE: root still works on
 # files of other owners, as in a container whose project is bound in from the host.
 _ROOT_KEEPS = 1 << 0 | 1 << 1 | 1 << 3 | 1 << 4 | 1 << 10
+_YAMA = "/proc/sys/kernel/yama/ptrace_scope"
+
+
+def check_broker_can_work() -> None:
+    """Raises OSError if the host would refuse a listener, or the reading of a command's memory."""
+    if kernel.prctl(kernel.PR_GET_SECCOMP, 0):  # A process has one listener, and WSL2's init may hold it.
+        kernel.prctl(kernel.PR_SET_NO_NEW_PRIVS, 1)
+        os.close(seccomp.install(bpf.ALLOW))
+        kernel.call("process_vm_readv", os.getpid(), None, 0, None, 0, 0)
+    if os.path.exists(_YAMA):
+        with open(_YAMA, "rb", buffering=0) as file:
+            if int(file.read(8)) > 1:
+                raise OSError(errno.EPERM, "", "process_vm_readv")
+
+
+def close_supervisor() -> None:
+    kernel.prctl(kernel.PR_SET_NO_NEW_PRIVS, 1)
+    kernel.prctl(kernel.PR_SET_DUMPABLE, 0)  # Runners inherit this; exec undoes it.
+
+
+def drop_privileges() -> None:
+    kernel.limit_capabilities(_ROOT_KEEPS & kernel.held_capabilities() if os.getuid() == 0 else 0)
 
 
 def confine_broker(plan: Plan, view: View, abi: int) -> None:
-    kernel.limit_capabilities(_ROOT_KEEPS & kernel.held_capabilities() if os.getuid() == 0 else 0)
-    kernel.prctl(kernel.PR_SET_NO_NEW_PRIVS, 1)
-    kernel.prctl(kernel.PR_SET_DUMPABLE, 0)  # Runners inherit this; exec undoes it.
-    ruleset = landlock.Ruleset(WRITE, landlock.SCOPE_SIGNAL if abi >= landlock.ABI_SCOPES else 0)
+    drop_privileges()
+    close_supervisor()
+    ruleset = landlock.Ruleset(WRITE, landlock.SCOPES if abi >= landlock.ABI_SCOPES else 0)
     for path in (*plan.trees, *view.private):
         ruleset.grant(path, WRITE)
-    for path in (*view.devices, "/proc"):
+    for path in (*view.devices, "/proc", "/dev/ptmx", "/dev/pts"):
         ruleset.grant(path, WRITE_FILE | TRUNCATE)
     ruleset.enforce()
+    for tree in plan.trees:
+        _check_grant(tree)
+
+
+def _check_grant(tree: str) -> None:
+    """On some shared file systems a grant is silently without effect.
+
+    Landlock is asked before the capability that making a device takes, and that we lack. So this
+    never makes anything, and its errno says which of the two refused.
+    """
+    try:
+        if os.access(tree, os.W_OK | os.X_OK) and os.path.isdir(tree):
+            os.mknod(join(tree, ".stockade-probe"), stat.S_IFCHR, os.makedev(1, 3))
+    except OSError as error:
+        if error.errno == errno.EACCES:
+            raise OSError(errno.EACCES, "", f"landlock on {tree}") from None
 
 
 def confine_command(plan: Plan, view: View, abi: int) -> dict[str, int]:
@@ -52,20 +91,27 @@ def confine_command(plan: Plan, view: View, abi: int) -> dict[str, int]:
 def _hidden_from_landlock(plan: Plan, view: View) -> list[str]:
     """Those that lie under a layer are hidden by it, and the rest of that folder must stay readable."""
     layers = tuple(place + "/" for place in (*view.layered, *view.private))
-    return [path for path in plan.hidden if not path.startswith(layers)]
+    hidden = [path for path in plan.hidden if not path.startswith(layers)]
+    return hidden if view.has_walls else [*hidden, "/dev"]  # Other terminals and devices.
 
 
 def _grant_reads(ruleset: landlock.Ruleset, plan: Plan, view: View, hidden: list[str]) -> dict[str, int]:
     """Hide paths by granting everything beside them, which also hides what the host puts there later."""
     files = plan.policy.files
     on_the_way = set()
+    unlisted = set(hidden)
     for path in hidden:
         while path != "/" and (path := parent(path)) not in on_the_way:
             on_the_way.add(path)
     withheld = on_the_way.union(hidden)
     listed = {}
     for folder in on_the_way:
-        if files.read(folder).allowed and os.path.isdir(folder) and not os.path.islink(folder):
+        if (
+            folder not in unlisted
+            and files.read(folder).allowed
+            and os.path.isdir(folder)
+            and not os.path.islink(folder)
+        ):
             listed[folder] = os.stat(folder).st_mtime_ns
             for name in os.listdir(folder) if os.access(folder, os.R_OK) else ():
                 if (path := join(folder, name)) not in withheld:

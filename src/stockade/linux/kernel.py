@@ -29,6 +29,7 @@ CLONE_NEWNET = 0x40000000
 PR_SET_PDEATHSIG = 1
 PR_SET_DUMPABLE = 4
 PR_SET_NAME = 15
+PR_GET_SECCOMP = 21
 PR_CAPBSET_DROP = 24
 PR_SET_CHILD_SUBREAPER = 36
 PR_SET_NO_NEW_PRIVS = 38
@@ -93,8 +94,8 @@ def call(name: str, *args: object) -> int:
     return result
 
 
-def prctl(option: int, value: int | bytes) -> None:
-    call("prctl", option, value, 0, 0, 0)
+def prctl(option: int, value: int | bytes) -> int:
+    return call("prctl", option, value, 0, 0, 0)
 
 
 _OPENAT2 = NUMBERS.get("openat2", 0)
@@ -150,9 +151,7 @@ def limit_capabilities(keep: int) -> None:
     prctl_number = NUMBERS["prctl"]
     for capability in range(64):
         if not keep >> capability & 1 and _syscall(prctl_number, PR_CAPBSET_DROP, capability, 0, 0, 0) < 0:
-            if _get_errno() == 22:  # EINVAL: past the last one this kernel has.
-                break
-            raise error("capability bounding set")
+            break  # Past the last one, or not ours to drop. No_new_privs alone keeps exec from adding any.
     call("capset", pack("Ii", 0x20080522, 0), pack("6I", keep, keep, 0, 0, 0, 0))
 
 

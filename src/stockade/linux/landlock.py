@@ -18,7 +18,7 @@ RESOLVE_UNIX = 1 << 16
 WRITE = WRITE_FILE | REMOVE_AND_MAKE | REFER | TRUNCATE
 FILE_RIGHTS = WRITE_FILE | READ_FILE | TRUNCATE | RESOLVE_UNIX  # All that a rule on a non-folder may hold.
 
-SCOPE_SIGNAL = 1 << 1
+SCOPES = 1 << 0 | 1 << 1  # Abstract Unix sockets and signals stay inside the domain.
 
 # The first ABI with each feature, and the kernel that brought it.
 ABI_TRUNCATE = 3  # Linux 6.2

@@ -1,4 +1,8 @@
-"""Starts a sandbox, from outside it. The calling process must have a single thread."""
+"""Starts a sandbox, from outside it. The calling process must have a single thread.
+
+A mode is chosen by trying its whole set-up, never from versions: `unshare` can succeed where
+mounting then fails, and Landlock can be present but not work on the project's file system.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,9 @@ import errno
 import os
 
 from stockade.channel import Channel
-from stockade.linux import kernel, landlock, signals, syscalls
+from stockade.linux import kernel, landlock, modes, processes, signals, syscalls
+from stockade.linux.engine import Engine, Start
+from stockade.linux.loop import Loop
 from stockade.linux.plan import Plan
 from stockade.linux.supervisor import Supervisor
 from stockade.policy.errors import ConfinementError
@@ -22,90 +28,182 @@ _NAMESPACES = kernel.CLONE_NEWNS | kernel.CLONE_NEWPID | kernel.CLONE_NEWIPC | k
 # CAP_SETPCAP, CAP_NET_BIND_SERVICE, CAP_NET_ADMIN and CAP_SYS_ADMIN.
 _SET_UP_CAPABILITIES = 1 << 8 | 1 << 10 | 1 << 12 | 1 << 21
 
-NO_NAMESPACES = (
-    "this host does not let an ordinary process make user namespaces. In Docker, add "
-    "`--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt "
-    "systempaths=unconfined`; on Ubuntu 24.04 or later, give this Python an AppArmor profile with `userns,`; "
-    "elsewhere, check the sysctl user.max_user_namespaces"
-)
+
+class UnusableError(Exception):
+    """A mode cannot be used here. `lacks` is "namespaces", "broker", or "" if the reason is its own."""
+
+    def __init__(self, reason: str, lacks: str) -> None:
+        super().__init__(reason)
+        self.lacks = lacks
+
+
+class Launched:
+    """`sockets` are the gateway's, in the order of `Loopback.detach`."""
+
+    def __init__(self, pid: int, mode: str, dial: Channel, sockets: list[int]) -> None:
+        self.pid = pid
+        self.mode = mode
+        self.dial = dial
+        self.sockets = sockets
+
+    def end(self) -> None:
+        """Returns once every process of the sandbox has gone."""
+        if self.mode == modes.FULL:
+            os.kill(self.pid, _signal.SIGKILL)
+        else:  # It has something to clear up first.
+            self.dial.shut_down()
+        if os.waitpid(self.pid, 0)[1] and self.mode == modes.GUARD:
+            processes.end_descendants(_is_confined)
+
+
+def _is_confined(pid: int) -> bool:
+    """Tells a command from a child that the launcher inherited through exec."""
+
+    def filters(process: int | str) -> bytes:
+        with open(f"/proc/{process}/status", "rb") as file:
+            return file.read().partition(b"Seccomp_filters:")[2].partition(b"\n")[0]
+
+    try:
+        return filters(pid) != filters("self")
+    except OSError:
+        return False
 
 
 def launch(
     policy: Policy,
     environ: Mapping[str, str],
-    control: Channel,
-    events: Channel,
+    channels: tuple[Channel, Channel],
+    engine: str,
     *,
+    abi: int,
     terminal: str | None = None,
+    outputs: tuple[int, ...] = (),
     own_session: bool = True,
-) -> tuple[int, Channel]:
-    """Fork the supervisor, which answers on `control`. Returns its pid and the gateway's channel."""
+) -> Launched:
+    """`channels` are the supervisor's ends of the owner's control and event channels."""
     if not syscalls.NUMBERS:
         raise ConfinementError(f"cannot confine on {syscalls.MACHINE}: use an x86-64 or aarch64 Linux host")
-    abi = landlock.abi()
+    if engine not in ("auto", *modes.ALL):
+        raise ConfinementError(f"there is no engine {engine!r} on Linux; choose auto, {', '.join(modes.ALL)}")
+    _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)  # If it were ignored, no child could be waited for.
+    passed_over: dict[str, str] = {}
+    lacking: dict[str, str] = {}
     if abi < landlock.ABI_TRUNCATE:
-        raise ConfinementError(
-            f"cannot confine: this kernel has {f'Landlock version {abi}' if abi else 'no Landlock'}. "
-            "Use Linux 6.2 or later, with `landlock` in its `lsm=` list"
-        )
-    plan = Plan(policy, environ)
-    outside, inside = Channel.pair()
+        lacking["broker"] = f"the kernel has {f'only Landlock version {abi}' if abi else 'no Landlock'}"
+    for mode in modes.ALL if engine == "auto" else (engine,):
+        needs = [
+            need for need, spared in (("broker", modes.WALLS), ("namespaces", modes.GUARD)) if mode != spared
+        ]
+        try:
+            for need in needs:
+                if need in lacking:
+                    raise UnusableError(lacking[need], need)
+            start = Start(Plan(policy, environ, mode), abi, terminal, list(outputs))
+            return _try(mode, start, channels, passed_over, own_session=own_session)
+        except UnusableError as failure:
+            passed_over[mode] = lacking[failure.lacks] = str(failure)
+    from stockade.linux.advice import cannot_confine
+
+    raise ConfinementError(cannot_confine(lacking))
+
+
+def _try(
+    mode: str,
+    start: Start,
+    channels: tuple[Channel, Channel],
+    passed_over: dict[str, str],
+    *,
+    own_session: bool,
+) -> Launched:
+    engine = _engine(mode)(start, Loop())
     uid, gid = os.geteuid(), os.getegid()
     # Root needs no user namespace, and without one every file keeps its owner.
     privileged = uid == 0 and kernel.held_capabilities() & _SET_UP_CAPABILITIES == _SET_UP_CAPABILITIES
-    _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)  # If it were ignored, no child could be waited for.
+    if mode == modes.GUARD:
+        kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)  # In case the supervisor is killed.
+    outside, inside = Channel.pair()
     try:
-        pid = kernel.clone(_NAMESPACES | (0 if privileged else kernel.CLONE_NEWUSER))
+        pid = (
+            os.fork()
+            if mode == modes.GUARD
+            else kernel.clone(_NAMESPACES | (0 if privileged else kernel.CLONE_NEWUSER))
+        )
     except OSError as error:
-        raise ConfinementError(f"cannot confine ({error.strerror}): {NO_NAMESPACES}") from None
-    if pid:
-        inside.close()
-        return pid, outside
-    try:
+        raise _unusable(mode, error.errno or 0, "clone") from None
+    if pid == 0:
         try:
-            _leave_launcher([control.fileno(), events.fileno(), inside.fileno()], own_session=own_session)
-            if not privileged:
-                _map_ids(uid, gid)
-            supervisor = Supervisor(plan, abi, control, events, inside)
-            supervisor.set_up(terminal)
-        except OSError as error:
-            control.send(("unconfined", error.errno, error.filename))
-        else:
-            supervisor.run()
-    except Exception as error:
-        events.send(("crashed", repr(error)))
-    finally:
-        os._exit(1)
+            keep = [each.fileno() for each in (*channels, inside)]
+            _leave_launcher(mode, start, keep, own_session=own_session)
+            supervisor = Supervisor(engine, *channels, inside)
+            try:
+                if mode != modes.GUARD and not privileged:
+                    _map_ids(uid, gid)
+                supervisor.set_up(mode, passed_over)
+            except OSError as error:
+                inside.send(("unconfined", error.errno, error.filename))
+            else:
+                supervisor.run()
+        except Exception as error:
+            channels[1].send(("crashed", repr(error)))
+        finally:
+            try:
+                engine.tear_down()
+                os._exit(0)
+            finally:
+                os._exit(1)
+    inside.close()
+    message, sockets = outside.receive()
+    if message and message[0] == "sockets":
+        return Launched(pid, mode, outside, sockets)
+    os.waitpid(pid, 0)
+    if not message:
+        raise ConfinementError("cannot confine: the supervisor ended during set-up")
+    raise _unusable(mode, *message[1:])
 
 
-def _leave_launcher(keep: list[int], *, own_session: bool) -> None:
-    kernel.prctl(kernel.PR_SET_PDEATHSIG, _signal.SIGKILL)  # Had it died already, `control` says so.
+def _engine(mode: str) -> type[Engine]:
+    if mode == modes.GUARD:
+        from stockade.linux.guard_alone.engine import GuardAlone
+
+        return GuardAlone
+    if mode == modes.WALLS:
+        from stockade.linux.walls_alone.engine import WallsAlone
+
+        return WallsAlone
+    return Engine
+
+
+def _unusable(mode: str, code: int, step: str | None) -> Exception:
+    """Only a refusal by the host is a reason to try another mode. A full disk, say, is not."""
+    reason = f"{step}: {os.strerror(code)}"
+    if (step or "").startswith(("seccomp", "landlock", "process_vm_readv")):
+        return UnusableError(reason, "broker")
+    refusals = (errno.EPERM, errno.EACCES, errno.ENOSYS, errno.EINVAL, errno.ENODEV, errno.EUSERS)
+    if mode != modes.GUARD and (code in refusals or (step == "clone" and code == errno.ENOSPC)):
+        return UnusableError(reason, "namespaces")
+    return ConfinementError(f"cannot confine: {reason}")
+
+
+def _leave_launcher(mode: str, start: Start, keep: list[int], *, own_session: bool) -> None:
+    if mode == modes.FULL:  # The others hear of the launcher's death on a channel, and clear up.
+        kernel.prctl(kernel.PR_SET_PDEATHSIG, _signal.SIGKILL)
     kernel.rename_process(b"stockade")  # Out of the way of `pkill python` and `pgrep -f`.
     signals.block(signals.ALL)
     if own_session:
         os.setsid()
     else:
         os.setpgid(0, 0)
+    start.outputs = [os.dup(fd) for fd in start.outputs if mode == modes.GUARD and os.path.isfile(fd)]
     null = os.open("/dev/null", os.O_RDWR)
     for fd in (0, 1, 2):
         os.dup2(null, fd)
-    kernel.close_all_but(keep)
+    kernel.close_all_but(keep + start.outputs)
 
 
 def _map_ids(uid: int, gid: int) -> None:
     for name, text in (("setgroups", "deny"), ("uid_map", f"{uid} {uid} 1"), ("gid_map", f"{gid} {gid} 1")):
-        with open(f"/proc/self/{name}", "wb", buffering=0) as file:
-            file.write(text.encode())
-
-
-def confinement_error(code: int, step: str | None) -> ConfinementError:
-    """Words a set-up failure that the supervisor or a runner reported."""
-    cause = f"cannot confine ({step}: {os.strerror(code)})"
-    if code == errno.EBUSY and step == "seccomp":
-        return ConfinementError(
-            f"{cause}: another program already holds the one seccomp listener. "
-            "On WSL2, set networkingMode=NAT; inside another sandbox, run Stockade outside it"
-        )
-    if code in (errno.EPERM, errno.EACCES):
-        return ConfinementError(f"{cause}: {NO_NAMESPACES}")
-    return ConfinementError(cause)
+        try:
+            with open(f"/proc/self/{name}", "wb", buffering=0) as file:
+                file.write(text.encode())
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, name) from None

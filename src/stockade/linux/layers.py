@@ -11,30 +11,42 @@ import os
 import time
 from _blake2 import blake2s
 
+from stockade.linux.removal import remove_tree
+from stockade.policy.paths import parent
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from stockade.policy.model import Policy
+
 _UNUSED_SECONDS = 14 * 24 * 3600
 
 
-def claim(state: str, home: str, project: str) -> tuple[str, int]:
+def claim(policy: Policy) -> tuple[str, int]:
     """A slot's folder, and the descriptor that keeps it ours."""
-    if state.startswith(home + "/"):
-        os.stat(home)  # Not ours to make.
-    with open("/proc/sys/kernel/random/boot_id", "rb", buffering=0) as file:
-        boot = file.read(8).hex()
-    name = f"{boot}-{blake2s(os.fsencode(project), digest_size=8).hexdigest()}"
-    root = f"{state}/caches"
     number = 0
     while True:
-        slot = f"{root}/{name}-{number}"
-        if not os.path.isdir(slot):
-            os.makedirs(state, 0o700, exist_ok=True)
-            os.makedirs(slot, 0o700, exist_ok=True)
-            if number == 0:
-                _expire(root, boot)
+        slot = own_folder(f"{policy.state}/caches", policy, number)
         lock = _lock(slot)
         if lock is not None:
-            os.utime(lock)
             return slot, lock
         number += 1
+
+
+def own_folder(root: str, policy: Policy, number: int = 0) -> str:
+    """The project's folder in `root`. Making a new one removes those that have expired."""
+    if root.startswith(policy.home + "/"):
+        os.stat(policy.home)  # Not ours to make.
+    with open("/proc/sys/kernel/random/boot_id", "rb", buffering=0) as file:
+        boot = file.read(8).decode()
+    folder = f"{root}/{boot}-{blake2s(os.fsencode(policy.cwd), digest_size=8).hexdigest()}-{number}"
+    if os.path.isdir(folder):
+        os.utime(folder)
+    else:
+        os.makedirs(parent(root), 0o700, exist_ok=True)
+        os.makedirs(folder, 0o700, exist_ok=True)
+        if number == 0:
+            _expire(root, boot)
+    return folder
 
 
 def _lock(slot: str) -> int | None:
@@ -69,7 +81,5 @@ def _expire(root: str, boot: str) -> None:
         except OSError:
             continue  # Another sandbox is removing it.
         if lock is not None:
-            import shutil
-
-            shutil.rmtree(slot, ignore_errors=True)
+            remove_tree(slot)
             os.close(lock)

@@ -17,10 +17,11 @@ class Loop:
         self._watchers: dict[int, Callable[[int], None]] = {}
         self._attempts: list[Callable[[], bool]] = []
         self._pause = 1
+        self._running = True
 
-    def watch(self, fd: int, on_event: Callable[[int], None]) -> None:
+    def watch(self, fd: int, on_event: Callable[[int], None], events: int = select.POLLIN) -> None:
         self._watchers[fd] = on_event
-        self._poll.register(fd, select.POLLIN)
+        self._poll.register(fd, events)
 
     def unwatch(self, fd: int) -> None:
         del self._watchers[fd]
@@ -44,5 +45,8 @@ class Loop:
             self._attempts += [attempt for attempt in attempts if not attempt()]
 
     def run(self) -> None:
-        while True:
+        while self._running:
             self.turn()
+
+    def stop(self) -> None:
+        self._running = False

@@ -33,25 +33,60 @@ def hosts_file() -> bytes:
     return f"127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.0.1 {_socket.gethostname()}\n".encode()
 
 
+def tie_to_loopback(sock: _socket.socket) -> None:
+    """Whatever it binds, only this machine can reach it. Undoing that takes CAP_NET_RAW."""
+    sock.setsockopt(_socket.SOL_SOCKET, _socket.SO_BINDTODEVICE, b"lo")
+
+
+def dual_stack_socket() -> _socket.socket:
+    try:
+        sock = _socket.socket(_socket.AF_INET6)
+    except OSError:
+        return _socket.socket()
+    sock.setsockopt(_socket.IPPROTO_IPV6, _socket.IPV6_V6ONLY, 0)
+    return sock
+
+
+def _listening(sock: _socket.socket, address: str, port: int = 0) -> _socket.socket:
+    tie_to_loopback(sock)
+    sock.bind((address, port))
+    sock.listen(_BACKLOG)
+    return sock
+
+
 class Loopback:
     def __init__(self) -> None:
-        self.dns = _socket.socket(_socket.AF_INET, _socket.SOCK_DGRAM)
-        fcntl.ioctl(self.dns.fileno(), _SIOCSIFFLAGS, pack("16sh22x", b"lo", _IFF_UP))
+        self._dns = _socket.socket(_socket.AF_INET, _socket.SOCK_DGRAM)
+        self._bring_up()
+        self._listen()
+
+    def _listen(self) -> None:
+        self._listeners = [_listening(_socket.socket(), "127.0.0.1"), _listening(dual_stack_socket(), "")]
+        self.proxy_port: int = self._listeners[0].getsockname()[1]
+
+    def _bring_up(self) -> None:
+        try:
+            fcntl.ioctl(self._dns.fileno(), _SIOCSIFFLAGS, pack("16sh22x", b"lo", _IFF_UP))
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, "bringing the loopback up") from None
         # With no address but 127.0.0.1, getaddrinfo(AI_ADDRCONFIG) would find no names at all.
         alias = pack("16sH2x4s16x", b"lo:1", _socket.AF_INET, _socket.inet_aton(STAND_IN_ADDRESS))
-        fcntl.ioctl(self.dns.fileno(), _SIOCSIFADDR, alias)
-        self.dns.bind((NAMESERVER, 53))
-        self.proxy = _socket.socket()
-        self.proxy.bind(("127.0.0.1", 0))
-        self.proxy.listen(_BACKLOG)
-        self.proxy_port: int = self.proxy.getsockname()[1]
-        try:
-            self.direct = _socket.socket(_socket.AF_INET6)
-            self.direct.setsockopt(_socket.IPPROTO_IPV6, _socket.IPV6_V6ONLY, 0)
-        except OSError:
-            self.direct = _socket.socket()
-        self.direct.bind(("", 0))
-        self.direct.listen(_BACKLOG)
+        fcntl.ioctl(self._dns.fileno(), _SIOCSIFADDR, alias)
+        self._dns.bind((NAMESERVER, 53))
+
+    def forward(self, ports: list[int]) -> None:
+        """Listen for connections that are meant for these ports on the host's loopback."""
+        while any(listener.getsockname()[1] in ports for listener in self._listeners):
+            self._listen()  # One of our own random ports was in the way.
+        self._listeners += [_listening(dual_stack_socket(), "", port) for port in ports]
 
     def detach(self) -> list[int]:
-        return [self.proxy.detach(), self.direct.detach(), self.dns.detach()]
+        """The DNS socket, the proxy, the listener for direct connections, then any forwarded ports."""
+        return [sock.detach() for sock in (self._dns, *self._listeners)]
+
+
+class HostLoopback(Loopback):
+    """The same sockets where there is no network namespace. Names are then looked up over TCP."""
+
+    def _bring_up(self) -> None:
+        pass

@@ -5,7 +5,15 @@ from __future__ import annotations
 import os
 from _struct import pack
 
-from stockade.linux.kernel import AT_EMPTY_PATH, AT_FDCWD, AT_RECURSIVE, call, open_exactly
+from stockade.linux.kernel import (
+    AT_EMPTY_PATH,
+    AT_FDCWD,
+    AT_RECURSIVE,
+    AT_SYMLINK_NOFOLLOW,
+    buffer,
+    call,
+    open_exactly,
+)
 
 READ_ONLY = 0x1
 NO_SUID = 0x2
@@ -15,6 +23,7 @@ NO_EXEC = 0x8
 _MS_PRIVATE = 1 << 18
 _OPEN_TREE_CLONE = 1
 _FSCONFIG_SET_FLAG, _FSCONFIG_SET_STRING, _FSCONFIG_CMD_CREATE, _FSCONFIG_CMD_RECONFIGURE = 0, 1, 6, 7
+_STATX_ATTR_MOUNT_ROOT = 0x2000
 _MOVE_MOUNT_EMPTY_PATHS = 0x44
 
 
@@ -90,6 +99,15 @@ def attach(mount: int, path: str) -> None:
     finally:
         os.close(target)
         os.close(mount)
+
+
+def is_mount_point(path: str) -> bool:
+    status, _ = buffer(256)
+    try:
+        call("statx", AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, 0, status)
+    except OSError:
+        return False
+    return bool(int.from_bytes(status.raw[8:16], "little") & _STATX_ATTR_MOUNT_ROOT)
 
 
 def pick(path: str) -> int:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 
 from stockade.channel import MAX_DESCRIPTORS, Channel
-from stockade.linux import mounts
-from stockade.linux.launch import confinement_error
+from stockade.linux import modes, mounts
 from stockade.policy.errors import ConfinementError
 
 TYPE_CHECKING = False
@@ -61,7 +60,7 @@ class Runner:
         if not message or message[0] == "stale":
             raise OutOfDateError
         if message[0] == "unconfined":
-            raise confinement_error(*message[1:])
+            raise ConfinementError(f"cannot confine: {message[2]}: {os.strerror(message[1])}")
         if message[0] == "failed":
             raise OSError(message[1], os.strerror(message[1]), message[2])
         return fds[0]
@@ -72,6 +71,8 @@ class Owner:
 
     def __init__(self, control: Channel) -> None:
         self.control = control
+        self.mode = ""
+        self.passed_over: dict[str, str] = {}
         self.hears_reads = False
         self._numbers = iter(range(1, 1 << 22))
         self._tmp = -1
@@ -82,9 +83,7 @@ class Owner:
             raise ConfinementError("cannot confine: the supervisor ended during set-up")
         if message[0] == "error":
             raise ConfinementError(message[1])
-        if message[0] == "unconfined":
-            raise confinement_error(*message[1:])
-        self.hears_reads = message[1]
+        _, self.mode, self.passed_over, self.hears_reads = message
         self._tmp = fds[0] if fds else -1
 
     def new_runner(self) -> Runner:
@@ -96,14 +95,20 @@ class Owner:
         theirs.close()
         return Runner(number, ours)
 
-    def refresh_tmp(self) -> None:
+    def refresh(self) -> None:
+        """Let the next command see the host as it is now."""
         if self._tmp >= 0:
             mounts.refresh(self._tmp)
+        if self.mode == modes.WALLS:
+            self._await_order("refresh", 0)
 
     def kill(self, runner: Runner) -> None:
         """End a runner and all that it started. Returns when they are gone."""
+        self._await_order("kill", runner.number)
+
+    def _await_order(self, order: str, number: int) -> None:
         gone, held = os.pipe()
-        self._order("kill", runner.number, held)
+        self._order(order, number, held)
         os.close(held)
         os.read(gone, 1)  # A byte, or the end of the sandbox.
         os.close(gone)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from stockade.linux import modes
 from stockade.policy import scratch
 from stockade.policy.paths import PathSet, outermost, within
 
@@ -12,6 +13,9 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
 
     from stockade.policy.model import Policy
+
+# WSL starts Windows programs through the sockets in the first. The second shows every file again.
+_WSL_DOORS = ("/run/WSL", "/mnt/wslg/distro")
 
 
 class Plan:
@@ -22,14 +26,15 @@ class Plan:
     `broker_reads`: some read rule is beyond the kernel, so every open goes to the broker.
     """
 
-    def __init__(self, policy: Policy, environ: Mapping[str, str]) -> None:
+    def __init__(self, policy: Policy, environ: Mapping[str, str], mode: str) -> None:
         files = policy.files
         self.policy = policy
-        self.trees = scratch.writable_trees(policy)
+        self.has_broker = mode != modes.WALLS
+        self.trees = scratch.writable_trees(policy) if self.has_broker else _exact_trees(policy)
         self._tree_prefixes = tuple(tree.rstrip("/") + "/" for tree in self.trees)
         self.caches = [cache for cache in scratch.caches(policy, environ) if not self.in_tree(cache.path)]
         self.private_tmp = not self.in_tree(scratch.TMP)
-        self.devices = _devices(policy)
+        self.devices = _matches(PathSet(policy.devices), "/dev") if policy.devices else []
         self.broker_reads = False
         self.hidden: list[str] = []
         allow_globs = [
@@ -48,6 +53,8 @@ class Plan:
                 self.broker_reads = True
             else:
                 self.hidden.append(path)
+        self.hidden += [path for path in _WSL_DOORS if os.path.isdir(path) and not self.in_tree(path)]
+        self.broker_reads &= self.has_broker
         self.reopened = [
             path
             for path in {rule.pattern.base for rule in files.allow_read.rules}
@@ -67,15 +74,23 @@ class Plan:
         return True
 
 
-def _devices(policy: Policy) -> list[str]:
-    """The host's device nodes and folders of them that the policy grants."""
-    granted = PathSet(policy.devices)
+def _exact_trees(policy: Policy) -> list[str]:
+    """With no broker to narrow it, a mount must be no wider than its rule, so only what exists counts."""
+    granted = policy.files.allow_write
+    found = [rule.pattern.base for rule in granted.rules if not rule.pattern.glob]
+    found += [
+        path for rule in granted.rules if rule.pattern.glob for path in _matches(granted, rule.pattern.base)
+    ]
+    return outermost(path for path in found if os.path.exists(path) and not os.path.islink(path))
+
+
+def _matches(rules: PathSet, top: str) -> list[str]:
     found = []
-    pending = ["/dev"] if policy.devices else []
+    pending = [top] if os.path.isdir(top) else []
     while pending:
         with os.scandir(pending.pop()) as entries:
             for entry in entries:
-                position = granted.at(entry.path)
+                position = rules.at(entry.path)
                 if position.hits:
                     found.append(entry.path)
                 elif position.open and entry.is_dir(follow_symlinks=False):

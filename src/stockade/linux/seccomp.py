@@ -6,10 +6,11 @@ import errno
 import os
 from _struct import pack
 
-from stockade.linux import kernel, syscalls
+from stockade.linux import bpf, kernel, syscalls
+from stockade.linux.bpf import ALLOW, AND, JEQ, JGT, JSET, KILL, LOAD, NOTIFY, any_of, argument, step, when
 
-_ALLOW, _NOTIFY, _ERRNO, _KILL = 0x7FFF0000, 0x7FC00000, 0x00050000, 0x80000000
-_LOAD, _AND, _JEQ, _JGT, _JSET, _RETURN = 0x20, 0x54, 0x15, 0x25, 0x45, 0x06
+Rules = dict[str, bytes]  # A call's name, and the piece of program that decides it.
+
 _X32 = 0x40000000
 
 _NEW_LISTENER, _WAIT_KILLABLE_RECV = 1 << 3, 1 << 5
@@ -30,8 +31,6 @@ _REFUSED = {
     errno.ENOSYS: "clone3 io_uring_setup add_key request_key keyctl uselib",
     errno.EPERM: "mount umount2 pivot_root chroot setns open_tree move_mount fsopen fsconfig fsmount fspick "
     "mount_setattr open_by_handle_at fanotify_init bpf perf_event_open userfaultfd syslog",
-    # The broker would not obey a command's own ruleset, so the command must not believe in one.
-    errno.EOPNOTSUPP: "landlock_create_ruleset",
 }
 # They type into a terminal, or change a file through a descriptor that was opened only for reading.
 _REFUSED_IOCTLS = (
@@ -52,73 +51,84 @@ _OTHER_FAMILIES = (2, 10, 16)  # AF_INET, AF_INET6, AF_NETLINK: the network name
 _STREAM_TYPES = (1, 5)  # SOCK_STREAM, SOCK_SEQPACKET
 
 
-def _step(code: int, value: int, skip_if: int = 0, skip_else: int = 0) -> bytes:
-    return pack("HBBI", code, skip_if, skip_else, value)
+def ioctl_rule(also_refused: tuple[int, ...] = ()) -> bytes:
+    refuse = bpf.fail(errno.EPERM)
+    rule = argument(1) + any_of(_REFUSED_IOCTLS + also_refused, refuse) + any_of(_REFLINK_IOCTLS, ALLOW)
+    return rule + step(AND, 0xFF00) + any_of(_REFUSED_IOCTL_TYPES, refuse) + ALLOW
 
 
-def _argument(index: int) -> bytes:
-    """Load an argument's low 32 bits, which are all that the kernel reads of the ones tested here."""
-    return _step(_LOAD, 16 + 8 * index)
+def _socket_rule(unix: bytes) -> bytes:
+    return (
+        argument(0)
+        + when(JEQ, _AF_UNIX, unix)
+        + any_of(_OTHER_FAMILIES, ALLOW)
+        + bpf.fail(errno.EAFNOSUPPORT)
+    )
 
 
-def _give(action: int) -> bytes:
-    return _step(_RETURN, action)
+def _streams_else(otherwise: bytes) -> bytes:
+    return argument(1) + step(AND, 0xF) + any_of(_STREAM_TYPES, ALLOW) + otherwise
 
 
-def _when(test: int, value: int, then: bytes) -> bytes:
-    return _step(test, value, 0, len(then) // 8) + then
+def basic_rules(*, user_namespaces: bool) -> Rules:
+    """Those of every mode."""
+    rules = {"ioctl": ioctl_rule()}
+    if not user_namespaces:
+        new_user = argument(0) + when(JSET, kernel.CLONE_NEWUSER, bpf.fail(errno.EPERM)) + ALLOW
+        rules |= {"clone": new_user, "unshare": new_user}
+    for code, listed in _REFUSED.items():
+        rules |= dict.fromkeys(listed.split(), bpf.fail(code))
+    return rules
 
 
-def _any_of(values: tuple[int, ...], then: bytes) -> bytes:
-    return b"".join([_when(_JEQ, value, then) for value in values])
-
-
-def build(machine: str, *, broker_reads: bool, unix_datagrams: bool, user_namespaces: bool) -> bytes:
+def guard_rules(*, broker_reads: bool, unix_datagrams: bool) -> Rules:
     """`unix_datagrams`: Landlock can keep them from the host's sockets, as the broker cannot."""
-    allow, notify, refuse = _give(_ALLOW), _give(_NOTIFY), _give(_ERRNO | errno.EPERM)
 
     def opening(flags: int) -> bytes:
-        otherwise = notify if broker_reads else _when(_JSET, WRITING, notify) + allow
-        return _argument(flags) + _when(_JSET, os.O_PATH, allow) + otherwise
+        otherwise = NOTIFY if broker_reads else when(JSET, WRITING, NOTIFY) + ALLOW
+        return argument(flags) + when(JSET, os.O_PATH, ALLOW) + otherwise
 
-    unix = (
-        allow if unix_datagrams else _argument(1) + _step(_AND, 0xF) + _any_of(_STREAM_TYPES, allow) + notify
-    )
-    socket = _argument(0) + _when(_JEQ, _AF_UNIX, unix) + _any_of(_OTHER_FAMILIES, allow)
-    socket += _give(_ERRNO | errno.EAFNOSUPPORT)
-    ioctl = _argument(1) + _any_of(_REFUSED_IOCTLS, refuse) + _any_of(_REFLINK_IOCTLS, allow)
-    ioctl += _step(_AND, 0xFF00) + _any_of(_REFUSED_IOCTL_TYPES, refuse) + allow
-    # The kernel caches verdicts that ignore arguments, so the busy calls that do not come first.
+    socket = _socket_rule(ALLOW if unix_datagrams else _streams_else(NOTIFY))
     rules = {
-        "close": _argument(0) + _when(_JEQ, STAGED_FD, notify) + allow,
+        "close": argument(0) + when(JEQ, STAGED_FD, NOTIFY) + ALLOW,
         "openat": opening(2),
-        "ioctl": ioctl,
         "open": opening(1),
         "socket": socket,
         "socketpair": socket,
         # The broker could not read the arguments of a process that is not dumpable.
-        "prctl": _argument(0) + _when(_JEQ, kernel.PR_SET_DUMPABLE, _give(_ERRNO)) + allow,
+        "prctl": argument(0) + when(JEQ, kernel.PR_SET_DUMPABLE, bpf.fail(0)) + ALLOW,
         # With a listener of its own, a command could answer its own calls once the broker is gone.
-        "seccomp": _argument(1) + _when(_JSET, _NEW_LISTENER, refuse) + allow,
+        "seccomp": argument(1) + when(JSET, _NEW_LISTENER, bpf.fail(errno.EPERM)) + ALLOW,
+        # The broker would not obey a command's own ruleset, so the command must not believe in one.
+        "landlock_create_ruleset": bpf.fail(errno.EOPNOTSUPP),
     }
-    if not user_namespaces:
-        rules["clone"] = rules["unshare"] = _argument(0) + _when(_JSET, kernel.CLONE_NEWUSER, refuse) + allow
-    rules |= dict.fromkeys(_BROKERED.split() + (["execve", "execveat"] if broker_reads else []), notify)
-    for code, listed in _REFUSED.items():
-        rules |= dict.fromkeys(listed.split(), _give(_ERRNO | code))
+    return rules | dict.fromkeys(_BROKERED.split() + (["execve", "execveat"] if broker_reads else []), NOTIFY)
 
+
+def walls_rules(*, unix: bool) -> Rules:
+    """Without `unix`, only connected pairs of Unix sockets can be made: no mount stops a connect(2)."""
+    refuse = bpf.fail(errno.EAFNOSUPPORT)
+    return {
+        "socket": _socket_rule(ALLOW if unix else refuse),
+        "socketpair": _socket_rule(ALLOW if unix else _streams_else(refuse)),
+    }
+
+
+def assemble(machine: str, rules: Rules) -> bytes:
     numbers = syscalls.numbers(machine)
-    kill = _give(_KILL)
-    program = [_step(_LOAD, 4), _step(_JEQ, syscalls.ARCHITECTURES[machine][1], 1), kill, _step(_LOAD, 0)]
-    unknown = _when(_JSET, 1 << 31, _give(_ERRNO | errno.ENOSYS)) + _when(_JSET, _X32, kill)
-    program.append(_when(_JGT, syscalls.NEWEST, unknown + _give(_ERRNO | errno.ENOSYS)))
-    program += [_when(_JEQ, numbers[name], then) for name, then in rules.items() if name in numbers]
-    return b"".join(program) + allow
+    absent = bpf.fail(errno.ENOSYS)
+    program = [step(LOAD, 4), step(JEQ, syscalls.ARCHITECTURES[machine][1], 1), KILL, step(LOAD, 0)]
+    program.append(when(JGT, syscalls.NEWEST, when(JSET, 1 << 31, absent) + when(JSET, _X32, KILL) + absent))
+    # The kernel caches verdicts that ignore arguments, so the rules that do not come first.
+    for name, then in sorted(rules.items(), key=lambda rule: len(rule[1]) == 8):
+        if name in numbers:
+            program.append(when(JEQ, numbers[name], then))
+    return b"".join(program) + ALLOW
 
 
-def install(program: bytes) -> int:
+def install(program: bytes, *, listen: bool = True) -> int:
     """Filter this process and its descendants. Returns the descriptor on which the broker listens."""
     code, address = kernel.buffer(len(program))
     code.raw = program
     description = pack("HP", len(program) // 8, address)
-    return kernel.call("seccomp", 1, _NEW_LISTENER | _WAIT_KILLABLE_RECV, description)
+    return kernel.call("seccomp", 1, _NEW_LISTENER | _WAIT_KILLABLE_RECV if listen else 0, description)

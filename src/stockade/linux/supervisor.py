@@ -1,7 +1,6 @@
-"""Process 1 of the sandbox: builds the walls, forks runners, and hosts the broker.
+"""The ancestor of every command: sets the mode up, forks runners, and hosts the broker.
 
-When it ends, for whatever reason, the kernel kills everything else in the sandbox. It has a single
-thread, so the broker's checks and changes never interleave.
+It has a single thread, so the broker's checks and changes never interleave.
 """
 
 from __future__ import annotations
@@ -12,74 +11,65 @@ import os
 import resource
 
 from stockade.channel import Channel
-from stockade.linux import guard, kernel, landlock, mounts, runner, seccomp, signals, syscalls, walls
-from stockade.linux.loop import Loop
-from stockade.linux.loopback import Loopback
-from stockade.linux.strays import kill_strays
-from stockade.policy.scratch import TMP
+from stockade.linux import kernel, runner, signals
+from stockade.linux.processes import kill_descendants
 from stockade.policy.variables import adjust_environment
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from stockade.linux.broker import Broker
-    from stockade.linux.plan import Plan
+    from stockade.linux.engine import Engine
 
 
 class Supervisor:
-    """`control` and `events` lead to the sandbox's owner, `dial` to the gateway."""
+    """`control` and `events` lead to the sandbox's owner, `dial` to the launcher and its gateway."""
 
-    def __init__(self, plan: Plan, abi: int, control: Channel, events: Channel, dial: Channel) -> None:
-        self._plan = plan
-        self._abi = abi
+    def __init__(self, engine: Engine, control: Channel, events: Channel, dial: Channel) -> None:
+        self._engine = engine
         self._control = control
         self._events = events
         self._dial = dial
-        self._loop = Loop()
+        self._loop = engine.loop
         self._runners: dict[int, int] = {}  # Command number: its runner's pid.
-        self._listening: dict[int, list[int]] = {}  # Command number: pipes to write to when it is gone.
+        self._awaiting: list[
+            tuple[int, int]
+        ] = []  # A command's number, and a pipe to write to once it is gone.
         self._sweeping = False
+        self._started = False
         self._broker: Broker | None = None
         self._file_limits = resource.getrlimit(resource.RLIMIT_NOFILE)
 
-    def set_up(self, terminal: str | None) -> None:
-        plan = self._plan
+    def set_up(self, mode: str, passed_over: dict[str, str]) -> None:
+        engine = self._engine
         resource.setrlimit(resource.RLIMIT_NOFILE, (self._file_limits[1],) * 2)
-        if not plan.shows_our_code():
-            _load_broker()
-            __import__("unicodedata")
-        network = Loopback()
-        self._proxy_port = network.proxy_port
-        self._view = view = walls.build(plan, terminal)
-        handles = [mounts.pick(TMP)] if TMP in view.layered else []
-        guard.confine_broker(plan, view, self._abi)  # After the walls: Landlock forbids mounting.
-        self._filter = seccomp.build(
-            syscalls.MACHINE,
-            broker_reads=view.broker_reads,
-            unix_datagrams=self._abi >= landlock.ABI_RESOLVE_UNIX,
-            user_namespaces=plan.policy.nested_user_namespaces,
-        )
-        _hand_over(self._dial, ("sockets",), network.detach())
-        _hand_over(self._control, ("ready", view.broker_reads), handles)
+        handles = engine.set_up()
+        _hand_over(self._dial, ("sockets",), engine.network.detach())
+        _hand_over(self._control, ("ready", mode, passed_over, engine.view.broker_reads), handles)
 
     def run(self) -> None:
+        """Returns when the owner or the launcher has gone."""
         children = signals.listen([_signal.SIGCHLD])
         self._loop.watch(children, lambda _: self._reap(children))
         self._loop.watch(self._control.fileno(), lambda _: self._obey())
+        self._loop.watch(self._dial.fileno(), lambda _: self._loop.stop())  # Until the broker takes it over.
         self._loop.run()
 
     def _obey(self) -> None:
         message, fds = self._control.receive()
         if not message:
-            os._exit(0)
+            self._loop.stop()
+            return
         order, command = message
         if order == "runner":
             self._fork_runner(command, fds[0])
-        elif command in self._listening:
-            self._listening[command] += fds
+        elif order == "refresh":
+            self._engine.refresh()
+            _notify(fds[0])
+        else:
+            self._awaiting.append((command, fds[0]))
             if command in self._runners:
                 os.kill(self._runners[command], _signal.SIGKILL)
-        else:
-            _notify(fds[0])
+            self._start_sweeping()
 
     def _fork_runner(self, command: int, fd: int) -> None:
         ours, theirs = Channel.pair()
@@ -92,27 +82,27 @@ class Supervisor:
         os.close(fd)
         theirs.close()
         self._runners[command] = pid
-        if self._broker is None:  # Only now, so that it loads while the first runner confines itself.
-            self._broker = _load_broker()(
-                self._plan, self._view, self._loop, self._events, self._dial, self._proxy_port
-            )
+        if not self._started:  # Only now, so that the broker loads while the first runner confines itself.
+            self._started = True
+            self._broker = self._engine.make_broker(self._events, self._dial)
             gc.freeze()
             gc.enable()
-        message, fds = ours.receive()
+        _, listeners = ours.receive()
         ours.close()
-        if message:
-            self._listening[command] = []
-            self._broker.listen(fds[0], command, lambda: self._gone(command))
+        if self._broker and listeners:
+            self._broker.listen(listeners[0], command)
 
     def _be_runner(self, owner: Channel, supervisor: Channel) -> None:
         try:
             kernel.close_all_but([owner.fileno(), supervisor.fileno()])
             resource.setrlimit(resource.RLIMIT_NOFILE, self._file_limits)
             kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
-            if os.getsid(0) == 1:  # No terminal to share. Apart, no command can join another's group.
+            if (
+                os.getsid(0) == os.getppid()
+            ):  # No terminal to share. Apart, no command can join another's group.
                 os.setsid()
-            listed = guard.confine_command(self._plan, self._view, self._abi)
-            _hand_over(supervisor, ("listener",), [seccomp.install(self._filter)])
+            listed, listeners = self._engine.confine_runner()
+            _hand_over(supervisor, ("confined",), listeners)
             supervisor.close()
         except OSError as error:
             owner.send(("unconfined", error.errno, error.filename))
@@ -120,13 +110,16 @@ class Supervisor:
         runner.Runner(listed, self._adjust, self._may_run).serve(owner)
 
     def _may_run(self, path: bytes) -> bool:
-        if not self._view.broker_reads:
+        if not self._engine.view.broker_reads:
             return True  # The kernel decides.
-        return self._plan.policy.files.read(os.path.realpath(os.fsdecode(path))).allowed
+        return self._engine.plan.policy.files.read(os.path.realpath(os.fsdecode(path))).allowed
 
     def _adjust(self, env: dict[str, str]) -> None:
-        view = self._view
-        adjust_environment(env, self._plan.policy.network, view.tmpdir, self._proxy_port, view.redirects)
+        engine, view = self._engine, self._engine.view
+        adjust_environment(
+            env, engine.plan.policy.network, view.tmpdir, engine.network.proxy_port, view.redirects
+        )
+        engine.adjust(env)
 
     def _reap(self, children: int) -> None:
         signals.take(children)
@@ -134,32 +127,28 @@ class Supervisor:
             while (child := os.waitpid(-1, os.WNOHANG | os.WUNTRACED))[0]:
                 if os.WIFSTOPPED(child[1]):  # A stopped runner would leave its owner waiting.
                     os.kill(child[0], _signal.SIGCONT)
-                else:
-                    self._runners = {
-                        command: pid for command, pid in self._runners.items() if pid != child[0]
-                    }
+                    continue
+                self._runners = {command: pid for command, pid in self._runners.items() if pid != child[0]}
+                if child[1]:
+                    self._start_sweeping()
         except ChildProcessError:
             pass
+
+    def _start_sweeping(self) -> None:
         if not self._sweeping:
             self._sweeping = True
             self._loop.retry(self._sweep)
 
     def _sweep(self) -> bool:
-        """A runner was killed, by us or by its command: end that command's whole tree."""
-        self._sweeping = not self._listening.keys() <= self._runners.keys()
-        if self._sweeping:
-            kill_strays(set(self._runners.values()))
-        return not self._sweeping
-
-    def _gone(self, command: int) -> None:
-        for fd in self._listening.pop(command):
-            _notify(fd)
-
-
-def _load_broker() -> type[Broker]:
-    from stockade.linux.broker import Broker
-
-    return Broker
+        """A runner was killed, by us or by its command. Its orphans are our children now: end them all."""
+        if kill_descendants(self._runners.values()):
+            return False
+        for command, pipe in self._awaiting:
+            if command not in self._runners:
+                _notify(pipe)
+        self._awaiting = [each for each in self._awaiting if each[0] in self._runners]
+        self._sweeping = False
+        return True
 
 
 def _notify(pipe: int) -> None:

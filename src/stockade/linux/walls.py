@@ -12,16 +12,14 @@ import stat
 from stockade.linux import layers, loopback, mounts
 from stockade.linux.kernel import open_exactly
 from stockade.linux.mounts import NO_DEVICES, NO_EXEC, NO_SUID, READ_ONLY
+from stockade.linux.view import TERMINAL, View
 from stockade.policy.paths import join, names, parent, within
 from stockade.policy.scratch import SHM, TMP
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from stockade.linux.plan import Plan
-    from stockade.policy.scratch import Cache
 
-STANDARD_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty")
-TERMINAL = "/dev/console"
 _LINKS = {
     "fd": "/proc/self/fd",
     "stdin": "/proc/self/fd/0",
@@ -35,26 +33,6 @@ _STAGE = SHM
 _SSH_DROP_INS = "/etc/ssh/ssh_config.d"
 
 
-class View:
-    """What was built.
-
-    `private`: writable folders whose changes never reach the host.
-    `layered`: those of them that show the host's files, with the hidden ones already taken out.
-    `redirects`: caches that are not at their usual place, and where they are.
-    """
-
-    def __init__(self) -> None:
-        self.private = [SHM, "/dev/pts"]
-        self.layered: list[str] = []
-        self.redirects: list[tuple[Cache, str]] = []
-        self.devices = [*STANDARD_DEVICES, "/dev/pts"]
-        self.tmpdir = ""
-        self.host_tmp = -1
-        self.stage_device = 0
-        self.slot_lock = -1
-        self.broker_reads = False
-
-
 def build(plan: Plan, terminal: str | None) -> View:
     umask = os.umask(0o022)
     builder = _Builder(plan)
@@ -64,7 +42,8 @@ def build(plan: Plan, terminal: str | None) -> View:
     builder.make_devices()
     builder.make_caches()
     builder.make_tmp()
-    builder.make_masks()
+    if plan.has_broker:
+        builder.make_masks()
     builder.make_stand_ins()
     builder.attach_all()
     os.umask(umask)
@@ -73,6 +52,13 @@ def build(plan: Plan, terminal: str | None) -> View:
 
 def _folder(path: str) -> int:
     return open_exactly(path, os.O_PATH | os.O_DIRECTORY)
+
+
+def _is_folder_in(folder: int, name: str) -> bool:
+    try:
+        return stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode)
+    except OSError:
+        return False
 
 
 def _make_mount_point(path: str, *, is_folder: bool) -> None:
@@ -85,8 +71,9 @@ def _make_mount_point(path: str, *, is_folder: bool) -> None:
 class _Builder:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.view = View()
-        self.view.broker_reads = plan.broker_reads
+        self.view = View(has_walls=True, broker_reads=plan.broker_reads)
+        self.view.private += [SHM, "/dev/pts"]
+        self.view.devices.append("/dev/pts")
         self.view.tmpdir = f"{TMP if plan.private_tmp else SHM}/stockade-{os.urandom(3).hex()}"
         self._mounts: list[tuple[str, int]] = []
         self._seals: list[str] = []  # Mounts that turn read-only once they hold their mount points.
@@ -97,7 +84,7 @@ class _Builder:
         for tree in plan.trees:
             if tree != "/" and not _is_kernel_path(tree):
                 self._mounts.append((tree, mounts.copy(tree, _PLAIN)))
-        for path in plan.reopened:
+        for path in plan.reopened if plan.has_broker else ():
             if os.path.lexists(path) and not _is_kernel_path(path):
                 self._mounts.append((path, mounts.copy(path, _PLAIN | READ_ONLY)))
         view.devices += [path for path in plan.devices if path not in (*view.devices, SHM, "/dev/ptmx")]
@@ -108,7 +95,9 @@ class _Builder:
             self._mounts.append((TERMINAL, mounts.copy(terminal, NO_SUID | READ_ONLY)))
             view.devices.append(TERMINAL)
         if plan.private_tmp:
-            view.host_tmp = _folder(TMP)
+            host_tmp = _folder(TMP)
+            view.shared = [TMP]
+            view.on_host = lambda path: _is_folder_in(host_tmp, os.path.basename(path))
 
     def make_stage(self) -> None:
         mounts.attach(mounts.new("tmpfs", _PLAIN, mode="755"), os.path.realpath(_STAGE))
@@ -144,22 +133,28 @@ class _Builder:
         view.private.append(TMP)
         upper = self._stage_folder(0o1777)
         if self._layer(TMP, upper, self._stage_folder()):
+            if not self.plan.has_broker:  # Nothing else would refuse a write that is going to be lost.
+                self._bind_read_only([path for path in self._host_entries() if os.path.isdir(path)])
             return
         # No overlay (the kernel refuses one when something is mounted inside /tmp): bind each entry.
         self._mount_staged(upper, TMP, _PLAIN)
-        view.broker_reads |= any(within(path, TMP) for path in self.plan.hidden)
-        for name in os.listdir(TMP):
-            path = join(TMP, name)
-            if path not in self.plan.trees:
-                try:
-                    self._mounts.append((path, mounts.copy(path, _PLAIN | READ_ONLY)))
-                except FileNotFoundError:
-                    continue
+        view.broker_reads |= self.plan.has_broker and any(within(path, TMP) for path in self.plan.hidden)
+        self._bind_read_only(self._host_entries())
+
+    def _host_entries(self) -> list[str]:
+        return [path for name in os.listdir(TMP) if (path := join(TMP, name)) not in self.plan.trees]
+
+    def _bind_read_only(self, paths: list[str]) -> None:
+        for path in paths:
+            try:
+                self._mounts.append((path, mounts.copy(path, _PLAIN | READ_ONLY)))
+            except FileNotFoundError:
+                continue
 
     def make_caches(self) -> None:
         plan, view = self.plan, self.view
         try:
-            slot, view.slot_lock = layers.claim(plan.policy.state, plan.policy.home, plan.policy.cwd)
+            slot, _ = layers.claim(plan.policy)  # Its lock lasts as long as the supervisor.
         except OSError:  # A read-only or absent home.
             slot = self._stage_folder()
         spare = f"{view.tmpdir}/cache"
@@ -191,7 +186,9 @@ class _Builder:
             for fd in fds:
                 os.close(fd)
         self.view.layered.append(path)
-        for folder in self.plan.reopened:  # Bound from the host, so the layer hides nothing in it.
+        for folder in (
+            self.plan.reopened if self.plan.has_broker else ()
+        ):  # Bound from the host, so the layer hides nothing in it.
             if within(folder, path) and any(within(each, folder) for each in self.plan.hidden):
                 self.view.broker_reads = True
         return True

@@ -49,6 +49,10 @@ class NetworkPolicy:
         for rule in self.deny_addresses:
             self._denied_ranges.setdefault(rule.range.spare, {}).setdefault(rule.range.prefix, rule)
 
+    def local_ports(self) -> list[int]:
+        """The ports on the host's loopback that rules name one by one."""
+        return sorted(set(self._allowed.ports([LOCALHOST, *LOCALHOST_ADDRESSES])))
+
     def connect(self, host: str, port: int | None) -> Verdict:
         """Whether a command may reach a name or an address on `port`; for None, on some port."""
         try:

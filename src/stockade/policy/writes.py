@@ -22,12 +22,15 @@ _REMEMBER_SECONDS = 1.0  # For how long what the host did to a repository's conf
 
 
 class WriteJudge:
-    """`private` are the folders whose changes never reach the host.
+    """`private` are writable folders in which the host's files never change.
 
-    `on_host` says whether a name directly in /tmp is one of the host's folders.
+    Those of them in `shared` also show entries of the host's, which `on_host` tells by their path.
     """
 
-    def __init__(self, policy: Policy, private: Sequence[str], on_host: Callable[[str], bool]) -> None:
+    def __init__(
+        self, policy: Policy, private: Sequence[str], shared: Sequence[str], on_host: Callable[[str], bool]
+    ) -> None:
+        self._shared = shared
         self._files = policy.files
         self._private = sorted(private, key=len, reverse=True)
         self._on_host = on_host
@@ -53,7 +56,7 @@ class WriteJudge:
         return plain and not GitGuard.watches(name)
 
     def _is_plain_folder(self, folder: str) -> bool:
-        if folder == scratch.TMP or self._place_refusal(folder) or self._files.restriction(folder):
+        if folder in self._shared or self._place_refusal(folder) or self._files.restriction(folder):
             return False
         if self._files.deny_write.folder(folder).open or self._files.deny_read.folder(folder).open:
             return False
@@ -68,7 +71,7 @@ class WriteJudge:
     def git_at(self, path: str) -> GitGuard | None:
         """The git guard, unless nothing at `path` outlives the sandbox."""
         place = self.private_place(path)
-        transient = place is not None and (place == scratch.TMP or parent(place) in (scratch.TMP, "/dev"))
+        transient = place is not None and (place in self._shared or parent(place) in (*self._shared, "/dev"))
         return None if transient else self._git
 
     def refusal(self, path: str, action: str, program: str = "") -> Verdict | None:
@@ -93,9 +96,12 @@ class WriteJudge:
         place = self.private_place(path)
         if place is None:
             return self._files.write(path)
-        if place == scratch.TMP and path != place and self._on_host(names(path)[1]):
-            # Accepting the write would look like success, and then lose it.
-            return Verdict.deny("in one of the host's folders in /tmp", None, option("--allow-write", path))
+        if place in self._shared and (
+            path == place or self._on_host(join(place, names(path[len(place) :])[0]))
+        ):
+            return Verdict.deny(
+                f"belongs to the host, unlike new names in {place}", None, option("--allow-write", path)
+            )
         return None
 
     def _is_own_secret(self, path: str, action: str, verdict: Verdict) -> bool:
@@ -162,9 +168,7 @@ class WriteJudge:
 def explain_write(policy: Policy, path: str) -> Verdict:
     """The verdict that a command started now would get for changing `path`."""
     caches = [cache.path for cache in scratch.caches(policy, os.environ) if os.path.isdir(cache.path)]
-    judge = WriteJudge(
-        policy, [scratch.TMP, scratch.SHM, *caches], lambda name: os.path.isdir(join(scratch.TMP, name))
-    )
+    judge = WriteJudge(policy, [scratch.TMP, scratch.SHM, *caches], [scratch.TMP], os.path.isdir)
     verdict = judge.refusal(path, EDIT, "sh")
     if verdict is not None:
         return verdict

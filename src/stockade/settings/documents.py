@@ -30,6 +30,10 @@ def read_document(path: str) -> dict[str, Any]:
     inherited = path.startswith(("/dev/fd/", "/proc/self/fd/"))
     try:
         if not inherited and os.path.exists(path) and not os.path.isfile(path):
+            from stockade.policy.placeholder import is_placeholder
+
+            if is_placeholder(path):
+                return {}
             raise error(path, "is not a regular file; replace it with a JSON file")
         with open(os.open(path, os.O_RDONLY | (0 if inherited else os.O_NONBLOCK)), "rb") as file:
             size = MAX_BYTES if inherited else min(os.fstat(file.fileno()).st_size, MAX_BYTES)

@@ -22,13 +22,9 @@ from stockade.linux.syscalls import NUMBERS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from stockade.channel import Channel
     from stockade.linux.broker.caller import Handler
-    from stockade.linux.loop import Loop
-    from stockade.linux.plan import Plan
-    from stockade.linux.walls import View
+
+__all__ = ["Broker", "Desk", "Sockets"]
 
 
 def _handlers(opens: Opens, names: Names, attributes: Attributes, sockets: Sockets) -> dict[str, Handler]:
@@ -83,15 +79,12 @@ def _handlers(opens: Opens, names: Names, attributes: Attributes, sockets: Socke
 
 
 class Broker:
-    def __init__(
-        self, plan: Plan, view: View, loop: Loop, events: Channel, dial: Channel, proxy_port: int
-    ) -> None:
-        self._loop = loop
-        desk = Desk(plan, view, loop, events)
-        handlers = _handlers(Opens(desk), Names(desk), Attributes(desk), Sockets(desk, dial, proxy_port))
+    def __init__(self, desk: Desk, sockets: Sockets, extra: dict[str, Handler] | None = None) -> None:
+        self._loop = desk.loop
+        handlers = _handlers(Opens(desk), Names(desk), Attributes(desk), sockets) | (extra or {})
         self._handlers = {NUMBERS[name]: handler for name, handler in handlers.items() if name in NUMBERS}
 
-    def listen(self, fd: int, command: int, on_gone: Callable[[], None]) -> None:
+    def listen(self, fd: int, command: int) -> None:
         """Serve one runner's filter until no process uses it."""
         listener = Listener(fd, command)
         handlers = self._handlers
@@ -100,7 +93,6 @@ class Broker:
             if events != select.POLLIN:
                 self._loop.unwatch(fd)
                 listener.close()
-                on_gone()
                 return
             received = listener.receive()
             if received is None:

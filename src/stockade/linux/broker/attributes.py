@@ -13,7 +13,7 @@ from _struct import pack, unpack
 
 from stockade.linux import kernel
 from stockade.linux.broker import resolve
-from stockade.linux.broker.caller import fail, int32
+from stockade.linux.broker.caller import CAN_BORROW, fail, int32
 from stockade.linux.broker.resolve import Held
 from stockade.linux.kernel import AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, raw_syscall
 from stockade.linux.syscalls import NUMBERS
@@ -46,7 +46,7 @@ class Attributes:
         if address is None:
             fd = caller.borrow(dirfd)
             if desk.is_newest(fd):
-                return fd, fd
+                return fd, fd if CAN_BORROW else resolve.own_link(fd)
             held = Held(fd)
         else:
             follow = not flags & AT_SYMLINK_NOFOLLOW
@@ -62,7 +62,7 @@ class Attributes:
             os.close(held.fd)
             raise
         # The calls that take a descriptor refuse an O_PATH one, but its link in /proc serves.
-        return held.fd, held.fd if address is None else resolve.own_link(held.fd)
+        return held.fd, held.fd if address is None and CAN_BORROW else resolve.own_link(held.fd)
 
     def truncate(self, caller: Caller, address: int, length: int) -> int:
         if length >> 63:
@@ -108,7 +108,7 @@ class Attributes:
         # Git touches the objects that a local clone shares, and copying them would be a waste.
         fd, file = self._permitted(caller, dirfd, address, flags, None)
         try:
-            if address is not None:
+            if isinstance(file, str):
                 return kernel.call("utimensat", AT_FDCWD, file, raw, 0)
             if raw_syscall(_UTIMENSAT, fd, None, raw, flags & 0xFFFF):
                 raise kernel.error()

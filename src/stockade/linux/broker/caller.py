@@ -82,6 +82,18 @@ class LeaveToKernelError(Exception):
     """Answers CONTINUE. Only for calls in which Landlock refuses a command every outcome that matters."""
 
 
+def _can_copy_descriptors() -> bool:
+    """Docker refuses pidfd_getfd(2)."""
+    try:
+        kernel.call("pidfd_getfd", -1, 0, 0)
+    except OSError as error:
+        return error.errno == errno.EBADF
+    return True
+
+
+CAN_BORROW = _can_copy_descriptors()
+
+
 class Listener:
     """One runner's notifications. `command` is the number by which its owner knows it."""
 
@@ -185,8 +197,13 @@ class Caller:
         )
 
     def borrow(self, fd: int) -> int:
-        """A copy of one of the caller's descriptors, for us to close."""
+        """A copy of the caller's descriptor, for us to close. Only an O_PATH one unless CAN_BORROW."""
         fd = int32(fd)
+        if not CAN_BORROW:
+            try:
+                return os.open(f"/proc/{self.tid}/fd/{fd}", os.O_PATH)
+            except FileNotFoundError:
+                raise fail(errno.EBADF) from None
         copy: int = raw_syscall(_GET_FD, self._pidfd, fd, 0) if self._pidfd >= 0 else -1
         if copy < 0:  # Perhaps the handle is of an earlier thread that had this number.
             self.release()

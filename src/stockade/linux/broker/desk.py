@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from stockade.linux.broker.resolve import Held
     from stockade.linux.loop import Loop
     from stockade.linux.plan import Plan
-    from stockade.linux.walls import View
+    from stockade.linux.view import View
 
 _FRESH_SECONDS = 0.01  # Too short for the host to have made a protected file that reuses the inode.
 
@@ -34,16 +34,13 @@ class Desk:
         self.view = view
         self.loop = loop
         self.files = plan.policy.files
-        self.judge = WriteJudge(plan.policy, view.private, self._is_host_folder)
+        self.judge = WriteJudge(plan.policy, view.private, view.shared, view.on_host)
         self.linked: set[tuple[int, int]] = set()  # Files all of whose names were made in the sandbox.
+        self.open_terminal: Callable[[str, int], int | None] = lambda *_: (
+            None
+        )  # Where /dev/pts is the host's.
         self._events = events
         self._newest = (0, 0, 0.0)
-
-    def _is_host_folder(self, name: str) -> bool:
-        try:
-            return stat.S_ISDIR(os.lstat(name, dir_fd=self.view.host_tmp).st_mode)
-        except OSError:
-            return False
 
     def refuse(
         self, caller: Caller, kind: str, target: str, verdict: Verdict, code: int = errno.EACCES

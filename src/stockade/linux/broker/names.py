@@ -122,7 +122,7 @@ class Names:
             if os.path.lexists(entry.path):
                 raise fail(errno.EEXIST)
             desk.permit(caller, entry.path, _arrival(status.st_mode))
-            if source is None or not (desk.plan.in_tree(source) or desk.judge.private_place(source)):
+            if source is None or not self._same_place(source, entry.path):
                 raise fail(errno.EXDEV)  # As the kernel would say, so that the caller copies instead.
             if not stat.S_ISDIR(status.st_mode):
                 desk.permit_held(caller, held, PLANT)  # A second name would be a way to change it.
@@ -131,6 +131,12 @@ class Names:
         if status.st_nlink <= 1:
             desk.linked.add((status.st_dev, status.st_ino))
         return 0
+
+    def _same_place(self, source: str, target: str) -> bool:
+        place = self._desk.judge.private_place(source)
+        return place == self._desk.judge.private_place(target) and bool(
+            place or self._desk.plan.in_tree(source)
+        )
 
     def rename(self, caller: Caller, old_fd: int, old: int, new_fd: int, new: int, flags: int) -> int:
         flags = int32(flags)
@@ -163,6 +169,9 @@ class Names:
         desk = self._desk
         desk.permit_read(caller, source)
         desk.permit(caller, source, REMOVE)
+        if desk.judge.private_place(source) != desk.judge.private_place(target):
+            desk.permit(caller, target, REPLACE)
+            raise fail(errno.EXDEV)  # What was made under one place's rules must be copied to another's.
         if stat.S_ISREG(mode):
             desk.permit(caller, target, file_action)
             git = None if desk.judge.is_plain(target) else desk.judge.git_at(target)

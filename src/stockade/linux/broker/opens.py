@@ -9,13 +9,13 @@ import select
 import stat
 from _struct import unpack
 
-from stockade.linux import guard, kernel
+from stockade.linux import kernel, processes
 from stockade.linux.broker import resolve
-from stockade.linux.broker.caller import CONTINUE, fail
+from stockade.linux.broker.caller import CAN_BORROW, CONTINUE, fail
 from stockade.linux.broker.staging import Staging
 from stockade.linux.kernel import RESOLVE_IN_ROOT, RESOLVE_NO_MAGICLINKS, open_exactly
 from stockade.linux.seccomp import WRITING
-from stockade.linux.walls import TERMINAL
+from stockade.linux.view import TERMINAL
 from stockade.policy.actions import EDIT
 from stockade.policy.paths import join, within
 from stockade.policy.scratch import SHM
@@ -78,13 +78,16 @@ class Opens:
         if flags & os.O_ACCMODE != os.O_WRONLY and desk.files.deny_read.hits(path):
             if not flags & os.O_CREAT:
                 os.lstat(path)
-            if flags & WRITING or not (path in desk.files.redacted and guard.is_stand_in(path, desk.view)):
-                desk.permit_read(caller, path)
-        if resolve.proc_owner(path):
+            if path in desk.files.redacted and not flags & WRITING:
+                return _give(caller, _file_holding(desk.files.redacted[path]), flags)
+            desk.permit_read(caller, path)
+        if owner := resolve.proc_owner(path):
             resolve.refuse_own(path)
+            if flags & WRITING and not processes.is_descendant(int(owner)):
+                raise fail(errno.EACCES)
         elif flags & _TMPFILE:
             os.close(open_exactly(path, os.O_PATH | os.O_DIRECTORY | flags & os.O_NOFOLLOW))
-            desk.permit(caller, join(path, "tmp"), EDIT)
+            desk.permit(caller, join(path, "#unnamed"), EDIT)
         elif flags & WRITING:
             if os.path.isdir(path) and not os.path.islink(path):
                 raise fail(errno.EEXIST if flags & _NEW == _NEW else errno.EISDIR)
@@ -96,11 +99,17 @@ class Opens:
         return self._hand_over(caller, path, flags, mode)
 
     def _open_device(self, caller: Caller, path: str, flags: int) -> int | None:
-        if not os.path.lexists(path) and flags & WRITING:
+        desk = self._desk
+        if (terminal := desk.open_terminal(path, flags)) is not None:
+            return _give(caller, terminal, flags)
+        absent = not os.path.lexists(path)
+        granted = os.path.isdir(path) or any(within(path, device) for device in desk.view.devices)
+        if absent and not flags & WRITING:
+            raise fail(errno.ENOENT)
+        if absent or not granted:
             verdict = Verdict.deny("not a device of the sandbox", None, option("--allow-device", path))
-            raise self._desk.refuse(
-                caller, "write", path, verdict, errno.EACCES if flags & os.O_CREAT else errno.ENOENT
-            )
+            code = errno.ENOENT if absent and not flags & os.O_CREAT else errno.EACCES
+            raise desk.refuse(caller, "write" if flags & WRITING else "read", path, verdict, code)
         if flags & os.O_ACCMODE:
             return CONTINUE  # Landlock lets a command open nothing else for writing.
         self._desk.permit_read(caller, path)
@@ -181,7 +190,14 @@ class Opens:
         if folder != f"/proc/{caller.process()}/fd" or flags & _TMPFILE:
             return None
         desk = self._desk
-        with resolve.Held(caller.borrow(int(number))) as held:
+        copy = caller.borrow(int(number))
+        if not CAN_BORROW:
+            same = [fd for fd in desk.view.outputs if os.path.sameopenfile(fd, copy)]
+            os.close(copy)
+            if not same:
+                return None
+            copy = os.dup(same[0])
+        with resolve.Held(copy) as held:
             access = fcntl.fcntl(held.fd, fcntl.F_GETFL) & os.O_ACCMODE
             if held.path is None or access not in (os.O_RDWR, flags & os.O_ACCMODE):
                 return None
@@ -236,6 +252,12 @@ def _can_reopen(fd: int) -> bool:
     except OSError:
         return False
     return True
+
+
+def _file_holding(content: bytes) -> int:
+    fd = os.memfd_create("redacted")
+    os.pwrite(fd, content, 0)
+    return fd
 
 
 def _give(caller: Caller, fd: int, flags: int) -> int:

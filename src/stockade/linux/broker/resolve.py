@@ -121,11 +121,16 @@ def proc_owner(path: str) -> str:
 
 def refuse_own(path: str) -> None:
     """The kernel would let the broker into its own memory and descriptors, on anyone's behalf."""
-    if proc_owner(path) == str(os.getpid()) and path.rpartition("/")[2] not in _PUBLIC:
+    ours = str(os.getpid())
+    if (
+        proc_owner(path) == ours
+        and path not in (f"/proc/{ours}", f"/proc/{ours}/task/{ours}")
+        and path.rpartition("/")[2] not in _PUBLIC
+    ):
         raise fail(errno.EACCES)
 
 
-_PUBLIC = ("1", "stat", "statm", "status", "comm", "cmdline", "cgroup", "task", "mounts", "mountinfo")
+_PUBLIC = ("stat", "statm", "status", "comm", "cmdline", "cgroup", "task", "mounts", "mountinfo")
 
 
 def own_link(fd: int) -> str:

@@ -44,13 +44,15 @@ class Sockets:
         desk.loop.watch(dial.fileno(), lambda _: self._on_dialled())
 
     def connect(self, caller: Caller, fd: int, address: int, length: int) -> int | None:
-        sock = _borrow(caller, fd)
+        sock = self._borrow(caller, fd)
         try:
-            raw = _address(caller, address, length)
+            raw = read_address(caller, address, length)
             if not self._is_ours(sock):
                 raise fail(errno.EACCES)  # An inherited socket would reach the host's network.
-            if sock.family == AF_UNIX and (text := _unix_path(raw)):
+            if sock.family == AF_UNIX and (text := unix_path(raw)):
                 return self._connect_path(caller, sock, text)
+            if sock.family == AF_UNIX:
+                self._check_abstract(raw)
             destination = _internet(raw)
             if destination is not None and sock.family in (AF_INET, AF_INET6):
                 host, port = destination
@@ -58,13 +60,50 @@ class Sockets:
                 if host.startswith("127.") and port == (self._proxy_port if sock.type == SOCK_STREAM else 53):
                     _sign(sock, caller.listener.command)
                 elif (
-                    sock.type == SOCK_STREAM and not (local and _is_served(port)) and not _is_connected(sock)
+                    sock.type == SOCK_STREAM
+                    and not (local and self._is_served(port))
+                    and not self._is_connected(sock)
                 ):
-                    self._ask_gateway(caller, sock, destination)
+                    self._ask_gateway(caller, sock, self._route(host, port))
                     return None
             return self._connect_here(caller, sock, raw)
         finally:
             sock.close()
+
+    def _borrow(self, caller: Caller, fd: int) -> _socket.socket:
+        copy = caller.borrow(fd)
+        try:
+            return _socket.socket(fileno=copy)
+        except OSError:
+            os.close(copy)
+            raise
+
+    def _route(self, host: str, port: int) -> tuple[str, int]:
+        """What to ask the gateway for."""
+        return host, port
+
+    def _check_abstract(self, raw: bytes) -> None:
+        """Raise unless an abstract name is the sandbox's own, as each is in its own network namespace."""
+
+    def _is_served(self, port: int) -> bool:
+        """Whether something in the sandbox listens on this TCP port."""
+        probe = loopback.dual_stack_socket()
+        try:
+            probe.setsockopt(SOL_SOCKET, _socket.SO_REUSEADDR, 1)
+            probe.bind(("", port))
+        except OSError as error:
+            return error.errno == errno.EADDRINUSE
+        finally:
+            probe.close()
+        return False
+
+    @staticmethod
+    def _is_connected(sock: _socket.socket) -> bool:
+        try:
+            sock.getpeername()
+        except OSError:
+            return False
+        return True
 
     def _is_ours(self, sock: _socket.socket) -> bool:
         if not self._network:
@@ -120,16 +159,17 @@ class Sockets:
     def _on_dialled(self) -> None:
         message, _ = self._dial.receive()
         if not message:
-            os._exit(1)  # The gateway's process is gone, and the sandbox goes with it.
+            self._desk.loop.stop()  # The launcher has gone, and the sandbox goes with it.
+            return
         listener, call = self._dialling.pop(message[0])
         listener.answer(call, -message[1])
 
     def bind(self, caller: Caller, fd: int, address: int, length: int) -> int:
-        raw = _address(caller, address, length)
-        text = _unix_path(raw)
+        raw = read_address(caller, address, length)
+        text = unix_path(raw)
         if not text:
             return CONTINUE  # Should it turn into a path, Landlock refuses to make the name.
-        sock = _borrow(caller, fd)
+        sock = self._borrow(caller, fd)
         try:
             start = caller.folder(AT_FDCWD) if text[0] != "/" else "/"
             found = resolve.resolve(caller, os.path.join(start, text), follow=False)
@@ -164,22 +204,13 @@ class Sockets:
         return 0
 
 
-def _borrow(caller: Caller, fd: int) -> _socket.socket:
-    copy = caller.borrow(fd)
-    try:
-        return _socket.socket(fileno=copy)
-    except OSError:
-        os.close(copy)
-        raise
-
-
-def _address(caller: Caller, address: int, length: int) -> bytes:
+def read_address(caller: Caller, address: int, length: int) -> bytes:
     if not 0 <= int32(length) <= 128:
         raise fail(errno.EINVAL)
     return caller.read(address, int32(length))
 
 
-def _unix_path(raw: bytes) -> str:
+def unix_path(raw: bytes) -> str:
     """The path in a Unix address; "" for an abstract name or another family."""
     return os.fsdecode(raw[2:].partition(b"\0")[0]) if raw[:2] == pack("H", AF_UNIX) else ""
 
@@ -220,31 +251,6 @@ def _sign(sock: _socket.socket, command: int) -> None:
         sock.bind((source if sock.family == AF_INET else f"::ffff:{source}", 0))
     except OSError:
         pass  # Bound already. Its refusals are then put down to every running command.
-
-
-def _is_connected(sock: _socket.socket) -> bool:
-    try:
-        sock.getpeername()
-    except OSError:
-        return False
-    return True
-
-
-def _is_served(port: int) -> bool:
-    """Whether something in the sandbox listens on this TCP port."""
-    try:
-        probe = _socket.socket(AF_INET6)
-        probe.setsockopt(_socket.IPPROTO_IPV6, _socket.IPV6_V6ONLY, 0)
-    except OSError:
-        probe = _socket.socket()
-    try:
-        probe.setsockopt(SOL_SOCKET, _socket.SO_REUSEADDR, 1)
-        probe.bind(("", port))
-    except OSError as error:
-        return error.errno == errno.EADDRINUSE
-    finally:
-        probe.close()
-    return False
 
 
 def _is_stale(raw: bytes) -> bool:

@@ -44,12 +44,7 @@ class GitGuard:
         self._trusted: dict[str, dict[str, str]] = {}
         # The repositories that the user started in or named cannot lose their config and hooks.
         self._own: set[str] = set()
-        roots = {rule.pattern.base for rule in policy.files.allow_write.rules}
-        folder = policy.cwd
-        while folder != "/":
-            roots.add(folder)
-            folder = parent(folder)
-        for root in roots:
+        for root in layout.roots(policy):
             if exists(join(root, ".git")):
                 self._own.update((join(root, ".git"), *layout.git_dirs(root)))
 

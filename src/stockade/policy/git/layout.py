@@ -8,6 +8,10 @@ import stat
 from stockade.policy.git.config import parse
 from stockade.policy.paths import fold, join, parent, within
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from stockade.policy.model import Policy
+
 MAX_FILE = 4 << 20
 _MAX_INCLUDES = 64
 
@@ -80,6 +84,16 @@ def git_dirs(worktree: str) -> list[str]:
                 found.append(pointer_target(path, read_file(path)))
     except ValueError:
         pass  # Git cannot follow it either.
+    return found
+
+
+def roots(policy: Policy) -> set[str]:
+    """Where the repositories are that the user started in or named."""
+    found = {rule.pattern.base for rule in policy.files.allow_write.rules}
+    folder = policy.cwd
+    while folder != "/":
+        found.add(folder)
+        folder = parent(folder)
     return found
 
 

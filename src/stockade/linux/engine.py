@@ -1,0 +1,88 @@
+"""What the supervisor needs of a mode, and the default mode: the walls and the guard together."""
+
+from __future__ import annotations
+
+from stockade.linux import guard, landlock, mounts, seccomp, syscalls, walls
+from stockade.linux.loopback import Loopback
+from stockade.policy.scratch import TMP
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from stockade.channel import Channel
+    from stockade.linux.broker import Broker
+    from stockade.linux.loop import Loop
+    from stockade.linux.plan import Plan
+    from stockade.linux.view import View
+
+
+class Start:
+    """What the launcher has found out. `terminal` is the path of the one that commands inherit."""
+
+    def __init__(self, plan: Plan, abi: int, terminal: str | None, outputs: list[int]) -> None:
+        self.plan = plan
+        self.abi = abi
+        self.terminal = terminal
+        self.outputs = outputs
+
+
+class Engine:
+    view: View
+    network: Loopback
+
+    def __init__(self, start: Start, loop: Loop) -> None:
+        self.start = start
+        self.plan = start.plan
+        self.loop = loop
+        self.filter = b""
+
+    def set_up(self) -> list[int]:
+        """Confine the supervisor. Returns handles on what the owner must refresh before each command."""
+        guard.check_broker_can_work()
+        handles = self.build_walls()
+        self.raise_guard()  # After the walls: Landlock forbids mounting.
+        return handles
+
+    def build_walls(self) -> list[int]:
+        if not self.plan.shows_our_code():
+            self.load_everything()
+        self.network = Loopback()
+        self.view = walls.build(self.plan, self.start.terminal)
+        return [mounts.pick(TMP)] if TMP in self.view.layered else []
+
+    def load_everything(self) -> None:
+        __import__("stockade.linux.broker")
+        __import__("unicodedata")
+
+    def raise_guard(self, extra: seccomp.Rules | None = None) -> None:
+        abi = self.start.abi
+        guard.confine_broker(self.plan, self.view, abi)
+        rules = seccomp.guard_rules(
+            broker_reads=self.view.broker_reads, unix_datagrams=abi >= landlock.ABI_RESOLVE_UNIX
+        )
+        self.filter = self.assemble(rules | (extra or {}))
+
+    def assemble(self, rules: seccomp.Rules) -> bytes:
+        basic = seccomp.basic_rules(user_namespaces=self.plan.policy.nested_user_namespaces)
+        return seccomp.assemble(
+            syscalls.MACHINE, rules | {name: basic[name] for name in basic if name not in rules}
+        )
+
+    def make_broker(self, events: Channel, dial: Channel) -> Broker | None:
+        from stockade.linux.broker import Broker, Desk, Sockets
+
+        desk = Desk(self.plan, self.view, self.loop, events)
+        return Broker(desk, Sockets(desk, dial, self.network.proxy_port))
+
+    def confine_runner(self) -> tuple[dict[str, int], list[int]]:
+        """The folders that its read rights depend on, and the descriptor on which the broker is to listen."""
+        listed = guard.confine_command(self.plan, self.view, self.start.abi)
+        return listed, [seccomp.install(self.filter)]
+
+    def adjust(self, env: dict[str, str]) -> None:
+        """Set the variables that only this mode needs."""
+
+    def refresh(self) -> None:
+        """A command is about to start."""
+
+    def tear_down(self) -> None:
+        """The sandbox is ending. Where the supervisor is process 1, the kernel does it all."""

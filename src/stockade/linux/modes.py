@@ -1,0 +1,23 @@
+"""The three ways to confine on Linux, and what each leaves undone."""
+
+FULL = "full"  # The walls and the guard.
+GUARD = "guard"  # No namespaces.
+WALLS = "walls"  # No broker.
+ALL = (FULL, GUARD, WALLS)
+
+LIMITS = {
+    FULL: (),
+    GUARD: (
+        "The host's processes and their command lines can be listed, and so can the names in hidden folders.",
+        "Servers that commands start can be reached from the host's loopback.",
+        "What commands make in /tmp and /dev/shm shows on the host until the sandbox ends.",
+    ),
+    WALLS: (
+        "Git hooks and config are protected only in the project's own repository and its submodules, "
+        "not in nested or new ones.",
+        "A hidden or protected file that the host creates or replaces is exposed to running commands for a "
+        "moment, and one that only a glob hides until the next command starts.",
+        "A hard link that the host made, and a file passed as a standard stream, can be changed.",
+        "Refused reads and writes are not recorded.",
+    ),
+}

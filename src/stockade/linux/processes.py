@@ -1,0 +1,80 @@
+"""The tree of processes beneath this one, as /proc shows it."""
+
+from __future__ import annotations
+
+import _signal
+import os
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Collection
+
+
+def parent_and_group(pid: int | str) -> tuple[int, int]:
+    """Raises OSError if there is no such process or thread."""
+    with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+        fields = file.read(1024).rpartition(b") ")[2].split()
+    if not fields:
+        raise ProcessLookupError
+    return int(fields[1]), int(fields[2])
+
+
+def table() -> dict[int, tuple[int, int]]:
+    found = {}
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            found[int(name)] = parent_and_group(name)
+        except OSError:
+            continue
+    return found
+
+
+def descendants(processes: dict[int, tuple[int, int]], spared: Collection[int] = ()) -> list[int]:
+    """Ours, less the trees of the children in `spared`."""
+    children: dict[int, list[int]] = {}
+    for pid, (parent, _) in processes.items():
+        children.setdefault(parent, []).append(pid)
+    found = [pid for pid in children.pop(os.getpid(), []) if pid not in spared]
+    for pid in found:
+        found.extend(children.pop(pid, []))
+    return found
+
+
+def is_descendant(pid: int) -> bool:
+    """`pid` may be a thread's. Raises OSError if there is none."""
+    ours, pid = os.getpid(), parent_and_group(pid)[0]
+    while pid > 1 and pid != ours:
+        pid = parent_and_group(pid)[0]
+    return pid == ours
+
+
+def kill_descendants(spared: Collection[int] = (), only: Callable[[int], bool] | None = None) -> bool:
+    """One pass. A process may fork meanwhile, so reap and repeat until this finds none."""
+    processes = table()
+    doomed = set(filter(only, descendants(processes, spared)))
+    # Killing a group is atomic, so it also catches a process that forks and exits in a loop.
+    groups = {processes[pid][1] for pid in doomed} - {
+        group for pid, (_, group) in processes.items() if pid not in doomed
+    }
+    for target in (*(-group for group in groups if group > 1), *doomed):
+        try:
+            os.kill(target, _signal.SIGKILL)
+        except OSError:
+            continue
+    return bool(doomed)
+
+
+def end_descendants(only: Callable[[int], bool] | None = None) -> None:
+    """Kill and reap until none is left. The caller must be a subreaper."""
+    while _has_children() and kill_descendants(only=only):
+        time.sleep(0.0002)
+
+
+def _has_children() -> bool:
+    try:
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    except ChildProcessError:
+        return False
+    return True

@@ -1,0 +1,99 @@
+"""Sets the mode up. Its supervisor keeps the right to mount, so that it can mend what the host undoes."""
+
+from __future__ import annotations
+
+import os
+import select
+import time
+
+from stockade.linux import guard, landlock, processes, seccomp
+from stockade.linux.engine import Engine
+from stockade.linux.walls_alone.shields import Shields
+from stockade.policy.errors import ConfinementError
+from stockade.policy.text import printable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from stockade.channel import Channel
+    from stockade.linux.engine import Start
+    from stockade.linux.loop import Loop
+
+_LOOK_EVERY_SECONDS = 0.1
+_MAX_FORWARDS = 200
+
+
+class WallsAlone(Engine):
+    def __init__(self, start: Start, loop: Loop) -> None:
+        super().__init__(start, loop)
+        self._shields: Shields | None = None
+        self._next_look = 0.0
+        self._landlock_sockets = start.abi >= landlock.ABI_RESOLVE_UNIX
+        policy = self.plan.policy
+        sockets = policy.network.unix_sockets
+        self._any_socket = bool(sockets.hits("/"))
+        unenforceable = [rule for rule in policy.files.deny_write.rules if rule.pattern.glob]
+        if not self._any_socket:
+            unenforceable += [
+                rule for rule in sockets.rules if rule.pattern.glob or not self._landlock_sockets
+            ]
+        if unenforceable:
+            rule = unenforceable[0]
+            fix = (
+                "install Stockade outside the project"
+                if rule.text.endswith(".*")
+                else "list plain paths, or remove it"
+            )
+            raise ConfinementError(
+                printable(f"cannot enforce {rule} ({rule.origin.file}) without the broker; {fix}")
+            )
+
+    def set_up(self) -> list[int]:
+        handles = self.build_walls()
+        self.network.forward(self.plan.policy.network.local_ports()[:_MAX_FORWARDS])
+        guard.close_supervisor()
+        self._shields = Shields(self.plan, self.view)
+        self._mounts = os.open("/proc/self/mountinfo", os.O_RDONLY)
+        self.refresh()
+        self.loop.watch(self._mounts, lambda _: self.refresh(), select.POLLPRI)
+        self.loop.retry(self._look)
+        self.filter = self.assemble(seccomp.walls_rules(unix=self._any_socket or self._landlock_sockets))
+        return handles
+
+    def load_everything(self) -> None:
+        __import__("unicodedata")
+
+    def refresh(self) -> None:
+        """Also when a mount has dropped off, which happens if the host replaces the file under it."""
+        if self._shields:
+            self._shields.apply(globs=True)
+            changes = select.poll()  # Our own mounts count as a change, and polling clears it.
+            changes.register(self._mounts, select.POLLPRI)
+            changes.poll(0)
+            self._shields.apply(globs=False)
+
+    def _look(self) -> bool:
+        now = time.monotonic()
+        if self._shields and now >= self._next_look:
+            self._shields.apply(globs=False)
+            self._next_look = now + max(_LOOK_EVERY_SECONDS, 20 * (time.monotonic() - now))
+        return False
+
+    def make_broker(self, events: Channel, dial: Channel) -> None:
+        return None
+
+    def confine_runner(self) -> tuple[dict[str, int], list[int]]:
+        guard.drop_privileges()
+        if self._landlock_sockets and not self._any_socket:
+            ruleset = landlock.Ruleset(landlock.RESOLVE_UNIX | landlock.REFER)
+            ruleset.grant("/", landlock.REFER)  # Any ruleset refuses it otherwise.
+            listed = [rule.pattern.base for rule in self.plan.policy.network.unix_sockets.rules]
+            for path in (self.view.tmpdir, *listed):
+                ruleset.grant(path, landlock.RESOLVE_UNIX)
+            ruleset.enforce()
+        seccomp.install(self.filter, listen=False)
+        return {}, []
+
+    def tear_down(self) -> None:
+        if self._shields:
+            processes.end_descendants()
+            self._shields.remove()
