@@ -20,7 +20,7 @@ import subprocess
 from stockade.doctor import trial
 
 class Session:
-    engine = "full"
+    engine, passed_over, limits = "full", {{}}, ()
     def __init__(self, *_): pass
     def close(self): pass
 
@@ -78,6 +78,13 @@ def test_a_rule_in_the_project_is_tried_too_on_every_host(place):
     report = doctor(place, "--deny-read", "**/.env")
     assert report["ok"] and results(report)["hidden project file"] == "enforced", report
     assert tree(place.project) == [".env"]
+
+
+def test_several_can_run_at_once_on_every_host(place):
+    place.host(
+        "for n in 1 2 3; do stockade doctor >&2 & pids+=($!); done; for p in ${pids[@]}; do wait $p; done"
+    )
+    assert tree(place.project) == []
 
 
 def test_an_engine_that_confines_nothing_fails_every_check(place):

@@ -92,7 +92,7 @@ def _sockets(policy: Policy) -> Iterator[tuple[Rule, str]]:
 def _path_folders(settings: Settings, policy: Policy) -> Iterator[tuple[Rule, str]]:
     if not policy.files.guard_git:  # File isolation is off, which says it all.
         return
-    for written in settings.places.environ.get("PATH", "").split(":"):
+    for written in settings.places.environ.get("PATH", os.defpath).split(":"):
         folder, links = settings.places.resolve(os.path.join(policy.cwd, written))
         for path in (join(folder, "program"), *links):
             verdict = policy.files.write(path)

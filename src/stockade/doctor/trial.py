@@ -52,8 +52,7 @@ def try_boundary(policy: Policy, engine: str) -> Trial:
             said = _probe(partial(PlatformPopen[str], session), canaries.token, confined)
             said |= _probe(subprocess.Popen, canaries.token, unconfined)
             findings = [_judge(tried, check, said, inside=check.control in confined) for check in checks]
-            passed_over, limits = getattr(session, "passed_over", {}), getattr(session, "limits", ())
-            return Trial(session.engine, passed_over, limits, findings)
+            return Trial(session.engine, session.passed_over, session.limits, findings)
     except OSError as error:
         fix = "check that the loopback is up, and that the project and /var/tmp can be written"
         raise StockadeError(printable(f"cannot set up the checks ({error}); {fix}")) from None
