@@ -41,7 +41,7 @@ contained() {
         --runtime runc --storage-driver vfs --cgroup-manager cgroupfs --events-backend none \
         run --rm --user "$user" --network none --ulimit nofile=1024:1024 --ulimit nproc=4096:4096 \
         --cap-drop ALL --cap-add $capabilities --security-opt seccomp="$scratch/seccomp.json" \
-        --rootfs "$root" \
+        --add-host rebind.test:127.0.0.1 --rootfs "$root" \
         setpriv --inh-caps -all --ambient-caps -all "$@"  # Podman hands them to ordinary users too.
 }
 

@@ -21,11 +21,12 @@ inside() {
 
 # Debian 12 with the checkout's HEAD in /src. Only that is renewed on later runs.
 prepare_root() {
-    local packages=python3,python3-venv,git,curl,procps,iproute2,vim,zsh,e2fsprogs,util-linux,kmod
+    local packages=python3,python3-venv,git,curl,procps,iproute2,vim,zsh,e2fsprogs,util-linux,kmod,seccomp
     mkdir -p "$scratch"
     [[ -x $root/usr/bin/python3 ]] || debootstrap --variant=minbase --include=$packages bookworm "$root"
     echo "127.0.0.1 localhost" >"$root/etc/hosts"
     rm -rf "$root/src"
+    find "$root/tmp" "$root/var/tmp" -mindepth 1 -delete
     git -C "$checkout" archive --prefix=src/ HEAD | tar -x -C "$root"
     if [[ ! -x $root/opt/venv/bin/pytest ]]; then
         # Downloaded out here, where pip has its configuration.
