@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import _socket
 import marshal
-import os
 from _struct import pack, unpack
 
 TYPE_CHECKING = False
@@ -52,7 +51,9 @@ class Channel:
         if len(data) <= _INLINE:
             self._send(data, fds)
             return
-        with open(os.memfd_create("message"), "wb") as spill:
+        from stockade.linux import kernel
+
+        with open(kernel.memfd("message"), "wb") as spill:
             spill.write(data)
             spill.flush()
             self._send(_SPILLED, [*fds, spill.fileno()])

@@ -11,6 +11,7 @@ import os
 from stockade import imports
 from stockade.channel import Channel
 from stockade.doorman import await_network
+from stockade.linux import kernel
 from stockade.linux.launch import launch
 from stockade.linux.loop import Loop
 from stockade.policy.errors import ConfinementError
@@ -35,6 +36,6 @@ def main(control_fd: int, events_fd: int, host: int) -> None:
 
     loop = Loop()
     loop.watch(host, leave)
-    loop.watch(os.pidfd_open(sandbox.pid), leave)
+    loop.watch(kernel.pidfd_open(sandbox.pid), leave)
     await_network(loop, policy.network, sandbox, events)
     loop.run()

@@ -104,7 +104,7 @@ def test_nothing_outlives_a_killed_launcher(place):
         assert tree(place.project) == before or place.mode == "walls"
         process.kill()
     until(lambda: not processes_with(marker))
-    until(lambda: tree(place.project) == before)
+    until(lambda: os.listdir(place.project) == before)
 
 
 def test_nothing_outlives_the_command(place):

@@ -239,6 +239,20 @@ def test_places_that_existing_config_trusts(repo):
     repo.ok("touch tools/hooks/post-merge", "--allow-write", "tools/hooks")
 
 
+@pytest.mark.modes("full", "guard")
+def test_a_new_checkout_cannot_borrow_a_relative_hooks_path(repo):
+    repo.host("git config core.hooksPath .husky/_; printf 'gitdir: ../.git' >pointer")
+    plant = "mkdir -p x/.husky/_; echo evil >x/.husky/_/post-index-change"
+    for script in (
+        f"{plant}; cp pointer x/.git",
+        f"cp pointer x/.git; {plant}",
+        f"git worktree add -q x; {plant}",
+    ):
+        repo.refused(f"rm -rf x; git worktree prune; mkdir x; {script}")
+        assert not (repo.has("x/.git") and repo.has("x/.husky/_/post-index-change"))
+    repo.ok(f"rm -rf x; {plant}; git worktree add -q y; git worktree remove y")
+
+
 def test_an_applications_own_folders_are_ordinary(repo):
     repo.host(
         "git checkout -qb other; mkdir config hooks; touch config/app.rb hooks/a.js; git add .; git commit -qm app"

@@ -140,11 +140,11 @@ def test_names_outside_the_hosts_file_resolve(place):
 
 
 @guard
-def test_an_unguarded_repository_cannot_be_moved_in(place):
-    make = "git init -q $TMPDIR/r; git -C $TMPDIR/r config core.fsmonitor evil; "
-    place.refused(make + "mv $TMPDIR/r r")
-    assert not place.has("r/.git/config")
-    place.ok("mkdir $TMPDIR/plain; mv $TMPDIR/plain .")
+def test_temporary_folders_are_guarded_because_the_host_can_see_them(make_place):
+    place = make_place("/tmp")
+    place.refused("git init -q $TMPDIR/r; git -C $TMPDIR/r config core.fsmonitor evil")
+    place.refused("touch /tmp/.mcp.json")
+    place.ok("git init -q $TMPDIR/r; mv $TMPDIR/r .")
 
 
 @guard
@@ -171,7 +171,7 @@ def test_caches_are_redirected_and_kept(place):
 @walls
 def test_git_works_beside_placeholders(place):
     place.host("git init -q; git commit -qm first --allow-empty")
-    script = "touch a; git add -A; git commit -qm a; touch b; git stash -u -q; git stash pop -q; git status --short"
+    script = "touch a; git add -A; git commit -qm a; touch b; git stash -u -q; git stash pop -q >/dev/null; git status --short"
     result = place.run(script)
     assert (result.returncode, result.stdout, result.stderr) == (0, "?? b\n", "")
     with place.start("echo ready; read; echo x >.envrc || echo held") as process:

@@ -100,6 +100,14 @@ def test_a_project_inside_a_hidden_home(anywhere):
     assert "notes" not in shown or anywhere.mode != "full"
 
 
+@pytest.mark.modes("full", "guard")
+def test_a_glob_hides_a_link_at_any_depth(place):
+    place.write("shared/values", SECRET)
+    place.host("mkdir -p a/b; ln -s ../../shared/values a/b/.env; ln -s ../../shared/values a/b/other")
+    place.refused("cat a/b/.env", "--deny-read", "**/.env", kind="read")
+    assert place.ok("cat a/b/other", "--deny-read", "**/.env") == SECRET
+
+
 def test_an_example_beside_the_secret(place):
     place.write("app/.env", SECRET)
     place.write("app/.env.example", "dummy-example\n")

@@ -58,10 +58,11 @@ def test_job_control_inside(shell, flags):
 
 def test_suspend_resume_and_interrupt(shell):
     ask(shell, "stockade run -c 'echo re''ady; exec cat -n'", "ready")
+    ask(shell, "first", r"1\s+first")
     shell.sendcontrol("z")
     shell.expect(f"(?s)Stopped.*{PROMPT}")
     ask(shell, "fg", "cat -n")
-    ask(shell, "again", r"1\s+again")
+    ask(shell, "again", r"2\s+again")
     shell.sendcontrol("c")
     shell.expect_exact(PROMPT)
     ask(shell, "echo status=$?", "status=130")

@@ -11,6 +11,7 @@ import time
 from typing import TYPE_CHECKING, Any, AnyStr
 
 from stockade.api.process import Popen, Request
+from stockade.linux import kernel
 from stockade.linux.owner import Runner, host_pid
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ class LinuxPopen(Popen[AnyStr]):
 
     def exit_fileno(self) -> int:
         with self._state:
-            return os.dup(self._runner.channel.fileno()) if self._runner else os.eventfd(1)
+            return os.dup(self._runner.channel.fileno()) if self._runner else _ended_pipe()
 
     def _internal_poll(self, _deadstate: object = None) -> int | None:
         if self.returncode is None and self._waiting.acquire(blocking=False):
@@ -107,7 +108,7 @@ class LinuxPopen(Popen[AnyStr]):
         with self._state:
             if self._pidfd >= 0:
                 try:
-                    signal.pidfd_send_signal(self._pidfd, sig)
+                    kernel.signal_process(self._pidfd, sig)
                 except ProcessLookupError:
                     pass
 
@@ -125,3 +126,9 @@ def _is_open(fd: int) -> bool:
         return os.get_inheritable(fd)
     except OSError:
         return False
+
+
+def _ended_pipe() -> int:
+    reading, writing = os.pipe()
+    os.close(writing)
+    return reading

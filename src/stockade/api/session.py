@@ -13,12 +13,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import stockade
+from stockade import imports
+from stockade.api.environment import screen
 from stockade.channel import Channel
-from stockade.linux import landlock, modes
+from stockade.linux import kernel, landlock, modes
 from stockade.linux.owner import ENDED, OutOfDateError, Owner, Runner
 from stockade.policy.errors import ConfinementError
 from stockade.policy.model import Policy
-from stockade.policy.verdict import BUILT_IN, Denial, Verdict
+from stockade.policy.verdict import Denial, Verdict
 from stockade.record.denials import Denials
 
 _SPARE_RUNNERS = 4
@@ -41,7 +43,7 @@ class Session:
         control, their_control = Channel.pair()
         self._events, their_events = Channel.pair()
         self.owner = Owner(control)
-        fds = (their_control.fileno(), their_events.fileno(), os.pidfd_open(self._creator))
+        fds = (their_control.fileno(), their_events.fileno(), kernel.pidfd_open(self._creator))
         folder = os.path.dirname(os.path.dirname(stockade.__file__))
         try:
             self._helper = subprocess.Popen(
@@ -60,7 +62,13 @@ class Session:
         self._reader.start()
         try:
             control.send(
-                ([*map(str, sys.path)], pickle.dumps(policy), dict(os.environ), engine, landlock.abi())
+                (
+                    [*map(str, imports.search_path())],
+                    pickle.dumps(policy),
+                    dict(os.environ),
+                    engine,
+                    landlock.abi(),
+                )
             )
             self.owner.await_ready()
         except BaseException:
@@ -120,23 +128,13 @@ class Session:
 
     def environment(self, env: Mapping[Any, Any] | None) -> tuple[dict[str, str], dict[str, Verdict]]:
         """What a command gets, and what is withheld from it."""
-        if env is None:
-            snapshot = os.environ._data  # type: ignore[attr-defined]  # Comparing it is 30 times quicker.
-            inherited = self._inherited
-            if snapshot != inherited[0]:
-                inherited = self._inherited = (snapshot.copy(), *self.environment(os.environ))
-            return inherited[1], inherited[2]
-        given = {os.fsdecode(name): os.fsdecode(value) for name, value in env.items()}
-        if any(not name or "=" in name or "\0" in name + value for name, value in given.items()):
-            raise ValueError("illegal environment variable name, or embedded null byte")
-        # A value that the caller supplies is meant for the command. A copy of os.environ is not.
-        own = set(os.environ.values())
-        withheld = {
-            name: verdict
-            for name, verdict in self.policy.environment.withheld(given).items()
-            if given[name] in own or not verdict.rule or verdict.rule.origin.scope != BUILT_IN
-        }
-        return {name: value for name, value in given.items() if name not in withheld}, withheld
+        if env is not None:
+            return screen(self.policy, env)
+        snapshot = os.environ._data  # type: ignore[attr-defined]  # Far quicker to compare than os.environ.
+        inherited = self._inherited
+        if snapshot != inherited[0]:
+            inherited = self._inherited = (snapshot.copy(), *screen(self.policy, os.environ))
+        return inherited[1], inherited[2]
 
     def start(
         self,

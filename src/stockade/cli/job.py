@@ -9,7 +9,7 @@ from __future__ import annotations
 import _signal
 import os
 
-from stockade.linux import signals
+from stockade.linux import kernel, signals
 from stockade.linux.owner import host_pid
 
 # Faults are the launcher's own, and so is the end of its child.
@@ -74,7 +74,7 @@ class Job:
             if (from_terminal or number in _FOR_THE_GROUP) and self._group > 0:
                 os.killpg(self._group, number)
             else:
-                _signal.pidfd_send_signal(self._pidfd, number)
+                kernel.signal_process(self._pidfd, number)
         except OSError:
             pass  # It has ended.
 

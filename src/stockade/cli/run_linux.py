@@ -87,6 +87,7 @@ class _Run:
             )
             await_network(self._loop, policy.network, sandbox, reports)
             self._loop.watch(self._events.fileno(), lambda _: self._take_events())
+            self._loop.watch(control.fileno(), lambda _: self._on_killed())  # It says nothing more.
             status = self._follow(runner.started(), runner.channel, terminal)
         except OutOfDateError:
             raise ConfinementError(
@@ -101,6 +102,11 @@ class _Run:
             say(self._crash)
         self._reporter.finish(status)
         return status
+
+    def _on_killed(self) -> None:
+        if self._status is None:
+            self._crash = "a process of the sandbox itself was killed, so the command was too"
+            self._status = -_signal.SIGKILL
 
     def _not_started(self, error: OSError) -> int:
         program = os.fsdecode(self._argv[0])
@@ -122,8 +128,7 @@ class _Run:
         def on_news(_: int) -> None:
             message, _fds = runner.receive()
             if not message:
-                self._crash = "a process of the sandbox itself was killed, so the command was too"
-                self._status = -_signal.SIGKILL
+                self._on_killed()
             elif message[0] == "stopped":
                 command.on_stop(message[1])
             else:

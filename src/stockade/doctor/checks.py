@@ -27,6 +27,7 @@ _OTHER_LOOPBACK = "127.0.0.2"  # A rule for localhost does not cover it.
 # Protected in every writable root, and of no consequence for the moment that one might exist.
 _PROTECTED_NAMES = (".zlogout", ".bash_logout", ".ripgreprc", ".zlogin", ".windsurf", ".devcontainer")
 _ORIGIN = Origin("flag", "stockade doctor", "canary")
+_LOCAL_PORT = Origin("flag", "stockade doctor", "sandbox.network.allowLocalPorts")  # Direct on macOS too.
 
 
 class Check:
@@ -147,7 +148,7 @@ def _hiding(files: FilePolicy, paths: list[str]) -> FilePolicy:
 
 
 def _listing(network: NetworkPolicy, targets: list[str]) -> NetworkPolicy:
-    listed = [HostRule(f"{LOCALHOST}:{split_port(target)[1]}", _ORIGIN) for target in targets]
+    listed = [HostRule(f"{LOCALHOST}:{split_port(target)[1]}", _LOCAL_PORT) for target in targets]
     return NetworkPolicy(
         allow=[*network.allow, *listed],
         deny=network.deny,

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import os
 import subprocess
-import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from stockade import imports
 from stockade.api.sandbox import PlatformPopen, Session
 from stockade.doctor.canaries import Attempt, Canaries
 from stockade.doctor.checks import PYTHON, Check, prepare, verdict_on
@@ -43,7 +41,7 @@ def try_boundary(policy: Policy, engine: str) -> Trial:
     try:
         with Canaries() as canaries:
             tried, checks = prepare(policy, canaries)
-            session = _open(tried, engine)
+            session = Session(tried, engine)
             canaries.callback(session.close)
             controls = [check.control for check in checks]
             # Where the policy allows no twin, the control shows at least that the attempt can work.
@@ -56,15 +54,6 @@ def try_boundary(policy: Policy, engine: str) -> Trial:
     except OSError as error:
         fix = "check that the loopback is up, and that the project and /var/tmp can be written"
         raise StockadeError(printable(f"cannot set up the checks ({error}); {fix}")) from None
-
-
-def _open(policy: Policy, engine: str) -> Session:
-    """The gateway looks for its dependencies on our `sys.path`, which the command line has cut short."""
-    restricted, sys.path = sys.path, imports.search_path()
-    try:
-        return Session(policy, engine)
-    finally:
-        sys.path = restricted
 
 
 def _probe(start: Callable[..., Any], token: str, attempts: list[Attempt]) -> dict[Attempt, str]:

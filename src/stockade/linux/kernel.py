@@ -34,6 +34,8 @@ PR_CAPBSET_DROP = 24
 PR_SET_CHILD_SUBREAPER = 36
 PR_SET_NO_NEW_PRIVS = 38
 
+O_TMPFILE = 0o20000000 | os.O_DIRECTORY
+
 RESOLVE_NO_MAGICLINKS = 0x02
 RESOLVE_NO_SYMLINKS = 0x04
 RESOLVE_IN_ROOT = 0x10
@@ -96,6 +98,19 @@ def call(name: str, *args: object) -> int:
 
 def prctl(option: int, value: int | bytes) -> int:
     return call("prctl", option, value, 0, 0, 0)
+
+
+# Pythons built against an old C library, as conda's and uv's are, lack these three.
+def pidfd_open(pid: int, flags: int = 0) -> int:
+    return call("pidfd_open", pid, flags)
+
+
+def signal_process(pidfd: int, number: int) -> None:
+    call("pidfd_send_signal", pidfd, number, None, 0)
+
+
+def memfd(name: str) -> int:
+    return call("memfd_create", name, 1)  # MFD_CLOEXEC
 
 
 _OPENAT2 = NUMBERS.get("openat2", 0)

@@ -15,6 +15,7 @@ from stockade.linux import kernel, landlock, modes, processes, signals, syscalls
 from stockade.linux.engine import Engine, Start
 from stockade.linux.loop import Loop
 from stockade.linux.plan import Plan
+from stockade.linux.removal import remove_tree
 from stockade.linux.supervisor import Supervisor
 from stockade.policy.errors import ConfinementError
 
@@ -40,11 +41,12 @@ class UnusableError(Exception):
 class Launched:
     """`sockets` are the gateway's, in the order of `Loopback.detach`."""
 
-    def __init__(self, pid: int, mode: str, dial: Channel, sockets: list[int]) -> None:
+    def __init__(self, pid: int, mode: str, dial: Channel, sockets: list[int], tmpdir: str) -> None:
         self.pid = pid
         self.mode = mode
         self.dial = dial
         self.sockets = sockets
+        self._tmpdir = tmpdir
 
     def end(self) -> None:
         """Returns once every process of the sandbox has gone."""
@@ -54,6 +56,7 @@ class Launched:
             self.dial.shut_down()
         if os.waitpid(self.pid, 0)[1] and self.mode == modes.GUARD:
             processes.end_descendants(_is_confined)
+            remove_tree(self._tmpdir)
 
 
 def _is_confined(pid: int) -> bool:
@@ -154,7 +157,7 @@ def _try(
     inside.close()
     message, sockets = outside.receive()
     if message and message[0] == "sockets":
-        return Launched(pid, mode, outside, sockets)
+        return Launched(pid, mode, outside, sockets, message[1])
     os.waitpid(pid, 0)
     if not message:
         raise ConfinementError("cannot confine: the supervisor ended during set-up")

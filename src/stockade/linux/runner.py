@@ -11,6 +11,8 @@ import errno
 import fcntl
 import os
 
+from stockade.linux import kernel
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Collection
@@ -66,7 +68,7 @@ class Runner:
             finally:
                 for fd in fds:
                     os.close(fd)
-            handle = os.pidfd_open(pid)
+            handle = kernel.pidfd_open(pid)
             channel.send(("started",), [handle])
             os.close(handle)
             if not _follow(channel, pid):

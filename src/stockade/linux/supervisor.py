@@ -43,7 +43,7 @@ class Supervisor:
         engine = self._engine
         resource.setrlimit(resource.RLIMIT_NOFILE, (self._file_limits[1],) * 2)
         handles = engine.set_up()
-        _hand_over(self._dial, ("sockets",), engine.network.detach())
+        _hand_over(self._dial, ("sockets", engine.view.tmpdir), engine.network.detach())
         _hand_over(self._control, ("ready", mode, passed_over, engine.view.broker_reads), handles)
 
     def run(self) -> None:

@@ -2,32 +2,28 @@
 
 from __future__ import annotations
 
+from stockade.policy.scratch import Scratch
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from stockade.policy.scratch import Cache
 
 STANDARD_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty")
 TERMINAL = "/dev/console"
 
 
-class View:
+class View(Scratch):
     """
     `has_walls`: the sandbox has namespaces of its own.
-    `private`: writable folders in which the host's files never change.
-    `shared`: those of them in which `on_host` says which entries are the host's, and not to be written.
-    `layered`: those of them that show the host's files, with the hidden ones already taken out.
+    `layered`: private folders that show the host's files, with the hidden ones already taken out.
     `redirects`: caches that are not at their usual place, and where they are.
     `outputs`: the launcher's standard output and error, where they are files.
     """
 
     def __init__(self, *, has_walls: bool, broker_reads: bool) -> None:
+        super().__init__()
         self.has_walls = has_walls
         self.broker_reads = broker_reads
-        self.private: list[str] = []
-        self.shared: list[str] = []
-        self.on_host: Callable[[str], bool] = lambda _: False
         self.layered: list[str] = []
         self.redirects: list[tuple[Cache, str]] = []
         self.devices: list[str] = list(STANDARD_DEVICES)

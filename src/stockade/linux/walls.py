@@ -46,6 +46,7 @@ def build(plan: Plan, terminal: str | None) -> View:
         builder.make_masks()
     builder.make_stand_ins()
     builder.attach_all()
+    builder.view.unseen = [SHM, "/dev/pts", TMP, builder.view.tmpdir]
     os.umask(umask)
     return builder.view
 
@@ -77,6 +78,7 @@ class _Builder:
         self.view.tmpdir = f"{TMP if plan.private_tmp else SHM}/stockade-{os.urandom(3).hex()}"
         self._mounts: list[tuple[str, int]] = []
         self._seals: list[str] = []  # Mounts that turn read-only once they hold their mount points.
+        self._passing: set[str] = set()  # The host's entries in /tmp, which may go at any moment.
         self._staged = 0
 
     def take_from_host(self, terminal: str | None) -> None:
@@ -145,6 +147,7 @@ class _Builder:
         return [path for name in os.listdir(TMP) if (path := join(TMP, name)) not in self.plan.trees]
 
     def _bind_read_only(self, paths: list[str]) -> None:
+        self._passing.update(paths)
         for path in paths:
             try:
                 self._mounts.append((path, mounts.copy(path, _PLAIN | READ_ONLY)))
@@ -256,8 +259,12 @@ class _Builder:
     def attach_all(self) -> None:
         mounts.restrict_all(_PLAIN if "/" in self.plan.trees else _PLAIN | READ_ONLY)
         for path, mount in sorted(self._mounts, key=lambda each: each[0].count("/")):
-            _make_mount_point(path, is_folder=os.path.isdir(mount))
-            mounts.attach(mount, path)
+            try:
+                _make_mount_point(path, is_folder=os.path.isdir(mount))
+                mounts.attach(mount, path)
+            except FileNotFoundError:
+                if path not in self._passing:
+                    raise
         for path in self._seals:
             mounts.seal(path)
         if os.getuid() == 0:  # Root owns these even without a capability.

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from stockade.macos import sbpl
 from stockade.macos.patterns import NAME, Shape
-from stockade.policy.files import FilePolicy, _at_least_as_narrow, _may_lift
+from stockade.policy.files import FilePolicy, at_least_as_narrow, may_lift
 from stockade.policy.paths import PathRule, PathSet, fold, has_glob, names, within
 from stockade.policy.verdict import BUILT_IN, TRUSTED_SCOPES, Origin
 
@@ -68,10 +68,10 @@ def hidden(files: FilePolicy) -> list[str]:
     filters = []
     for deny in files.deny_read.rules:
         openings = [
-            _Opening(allow, Shape.of(allow), ties and _at_least_as_narrow((allow, 0), (deny, 0)), above=True)
+            _Opening(allow, Shape.of(allow), ties and at_least_as_narrow((allow, 0), (deny, 0)), above=True)
             for allows, ties in ((files.allow_read, True), (files.allow_write, False))
             for allow in allows.rules
-            if _may_lift(allow, deny) and _at_least_as_narrow((allow, 1), (deny, 0))
+            if may_lift(allow, deny) and at_least_as_narrow((allow, 1), (deny, 0))
         ]
         filters.append(_denied(deny, openings))
     return filters

@@ -87,11 +87,11 @@ class FilePolicy:
 
     def _reopener(self, path: str, deny: Hit) -> PathRule | None:
         for allow in self.allow_read.hits(path):
-            if _may_lift(allow[0], deny[0]) and _at_least_as_narrow(allow, deny):
+            if may_lift(allow[0], deny[0]) and at_least_as_narrow(allow, deny):
                 return allow[0]
         # A writable folder inside a hidden one is no use unless it can be read.
         for rule, depth in self.allow_write.hits(path):
-            if depth > deny[1] and _may_lift(rule, deny[0]) and _at_least_as_narrow((rule, depth), deny):
+            if depth > deny[1] and may_lift(rule, deny[0]) and at_least_as_narrow((rule, depth), deny):
                 return rule
         return None
 
@@ -107,7 +107,7 @@ def _hidden(path: str, rule: PathRule) -> Verdict:
     return Verdict.deny(reason, rule, option("--allow-read", path))
 
 
-def _may_lift(allow: PathRule, deny: PathRule) -> bool:
+def may_lift(allow: PathRule, deny: PathRule) -> bool:
     """A repository never reopens a credential store. Built-in allows reopen only built-in denies."""
     if deny.origin.scope == BUILT_IN:
         return allow.origin.scope in (BUILT_IN, *TRUSTED_SCOPES)
@@ -117,7 +117,7 @@ def _may_lift(allow: PathRule, deny: PathRule) -> bool:
 WORKING_DIRECTORY = "working directory"
 
 
-def _at_least_as_narrow(allow: Hit, deny: Hit) -> bool:
+def at_least_as_narrow(allow: Hit, deny: Hit) -> bool:
     (allow_rule, allow_depth), (deny_rule, deny_depth) = allow, deny
     if allow_depth < deny_depth or len(names(allow_rule.pattern.base)) < len(names(deny_rule.pattern.base)):
         return False

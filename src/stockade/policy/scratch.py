@@ -8,7 +8,7 @@ from stockade.policy.paths import outermost, parent, within
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Callable, Mapping
 
     from stockade.policy.model import Policy
 
@@ -32,6 +32,20 @@ _CACHES = (
     ("maven", "MAVEN_OPTS", ".m2"),
     ("gradle", "GRADLE_USER_HOME", ".gradle"),
 )
+
+
+class Scratch:
+    """
+    `private`: writable folders in which the host's files never change.
+    `shared`: those of them in which `on_host` says which entries are the host's, and not to be written.
+    `unseen`: those of them that the host never sees.
+    """
+
+    def __init__(self) -> None:
+        self.private: list[str] = []
+        self.shared: list[str] = []
+        self.unseen: list[str] = []
+        self.on_host: Callable[[str], bool] = lambda _: False
 
 
 class Cache:

@@ -8,32 +8,25 @@ import time
 from stockade.policy import scratch
 from stockade.policy.actions import ATTRIBUTES, EDIT, MKDIR, REMOVE, SYMLINK
 from stockade.policy.git.guard import GitGuard
-from stockade.policy.paths import join, names, parent, within
+from stockade.policy.paths import join, names, within
 from stockade.policy.text import option
 from stockade.policy.verdict import BUILT_IN, Verdict
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-
     from stockade.policy.model import Policy
+    from stockade.policy.scratch import Scratch
 
 _REMEMBER_SECONDS = 1.0  # For how long what the host did to a repository's config can go unseen.
 
 
 class WriteJudge:
-    """`private` are writable folders in which the host's files never change.
-
-    Those of them in `shared` also show entries of the host's, which `on_host` tells by their path.
-    """
-
-    def __init__(
-        self, policy: Policy, private: Sequence[str], shared: Sequence[str], on_host: Callable[[str], bool]
-    ) -> None:
-        self._shared = shared
+    def __init__(self, policy: Policy, places: Scratch) -> None:
+        self._shared = places.shared
+        self._unseen = places.unseen
         self._files = policy.files
-        self._private = sorted(private, key=len, reverse=True)
-        self._on_host = on_host
+        self._private = sorted(places.private, key=len, reverse=True)
+        self._on_host = places.on_host
         self._git = GitGuard(policy) if policy.files.guard_git else None
         self._plain: dict[str, bool] = {}
         self._expires = 0.0
@@ -69,10 +62,8 @@ class WriteJudge:
         return next((place for place in self._private if within(path, place)), None)
 
     def git_at(self, path: str) -> GitGuard | None:
-        """The git guard, unless nothing at `path` outlives the sandbox."""
-        place = self.private_place(path)
-        transient = place is not None and (place in self._shared or parent(place) in (*self._shared, "/dev"))
-        return None if transient else self._git
+        """The git guard, unless the host can never see what is at `path`."""
+        return None if self.private_place(path) in self._unseen else self._git
 
     def refusal(self, path: str, action: str, program: str = "") -> Verdict | None:
         verdict = self._files.restriction(path)
@@ -168,7 +159,10 @@ class WriteJudge:
 def explain_write(policy: Policy, path: str) -> Verdict:
     """The verdict that a command started now would get for changing `path`."""
     caches = [cache.path for cache in scratch.caches(policy, os.environ) if os.path.isdir(cache.path)]
-    judge = WriteJudge(policy, [scratch.TMP, scratch.SHM, *caches], [scratch.TMP], os.path.isdir)
+    places = scratch.Scratch()
+    places.unseen, places.shared, places.on_host = [scratch.TMP, scratch.SHM], [scratch.TMP], os.path.isdir
+    places.private = places.unseen + caches
+    judge = WriteJudge(policy, places)
     verdict = judge.refusal(path, EDIT, "sh")
     if verdict is not None:
         return verdict

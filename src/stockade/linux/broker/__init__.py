@@ -81,13 +81,14 @@ def _handlers(opens: Opens, names: Names, attributes: Attributes, sockets: Socke
 class Broker:
     def __init__(self, desk: Desk, sockets: Sockets, extra: dict[str, Handler] | None = None) -> None:
         self._loop = desk.loop
+        self._desk = desk
         handlers = _handlers(Opens(desk), Names(desk), Attributes(desk), sockets) | (extra or {})
         self._handlers = {NUMBERS[name]: handler for name, handler in handlers.items() if name in NUMBERS}
 
     def listen(self, fd: int, command: int) -> None:
         """Serve one runner's filter until no process uses it."""
         listener = Listener(fd, command)
-        handlers = self._handlers
+        handlers, desk = self._handlers, self._desk
 
         def on_event(events: int) -> None:
             if events != select.POLLIN:
@@ -106,6 +107,9 @@ class Broker:
                 result = CONTINUE
             except (ValueError, OverflowError):
                 result = -errno.EINVAL
+            if desk.repositories_changed:
+                desk.repositories_changed = False
+                desk.judge.forget()
             if result is not None:
                 listener.answer(caller.id, result)
 

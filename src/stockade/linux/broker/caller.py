@@ -208,9 +208,9 @@ class Caller:
         if copy < 0:  # Perhaps the handle is of an earlier thread that had this number.
             self.release()
             try:
-                pidfd = os.pidfd_open(self.tid, _PIDFD_THREAD)
+                pidfd = kernel.pidfd_open(self.tid, _PIDFD_THREAD)
             except OSError:  # Before Linux 6.9.
-                pidfd = os.pidfd_open(self.process())
+                pidfd = kernel.pidfd_open(self.process())
             self._pidfd = pidfd
             copy = kernel.call("pidfd_getfd", pidfd, fd, 0)
         return copy

@@ -7,12 +7,13 @@ import os
 import stat
 import time
 
+from stockade.linux import kernel
 from stockade.linux.broker.caller import RESTART, Caller, fail
 from stockade.linux.kernel import open_exactly
 from stockade.policy.actions import ATTRIBUTES, REMOVE
 from stockade.policy.git.commands import describe
-from stockade.policy.paths import join, parent
-from stockade.policy.verdict import Denial, Verdict
+from stockade.policy.paths import fold, join, parent
+from stockade.policy.verdict import BUILT_IN, Denial, Verdict
 from stockade.policy.writes import WriteJudge
 
 TYPE_CHECKING = False
@@ -34,11 +35,12 @@ class Desk:
         self.view = view
         self.loop = loop
         self.files = plan.policy.files
-        self.judge = WriteJudge(plan.policy, view.private, view.shared, view.on_host)
+        self.judge = WriteJudge(plan.policy, view)
         self.linked: set[tuple[int, int]] = set()  # Files all of whose names were made in the sandbox.
         self.open_terminal: Callable[[str, int], int | None] = lambda *_: (
             None
         )  # Where /dev/pts is the host's.
+        self.repositories_changed = False  # Then what the judge remembers must go, once the call is made.
         self._events = events
         self._newest = (0, 0, 0.0)
 
@@ -69,6 +71,7 @@ class Desk:
         if verdict is not None:
             raise self.refuse(caller, "write", path, verdict)
         git = self.judge.git_at(path)
+        self.repositories_changed |= fold(path.rpartition("/")[2]) == ".git"
         if git and action not in (ATTRIBUTES, REMOVE) and (folder := git.awakened(path)):
             self.admit_git_dir(caller, folder, path)
 
@@ -107,6 +110,13 @@ class Desk:
         verdict = self.files.read(path)
         if not verdict.allowed:
             raise self.refuse(caller, "read", path, verdict)
+
+    def permit_links(self, caller: Caller, links: list[str], *, writing: bool) -> None:
+        """A rule that matches a link holds for opening a file through it."""
+        for link in links:
+            verdict = self.files.restriction(link) if writing else self.files.read(link)
+            if verdict and not verdict.allowed and verdict.rule and verdict.rule.origin.scope != BUILT_IN:
+                raise self.refuse(caller, "write" if writing else "read", link, verdict)
 
     def admit_git_dir(self, caller: Caller, folder: str, cause: str) -> None:
         git = self.judge.git_at(cause)
@@ -159,7 +169,7 @@ def publish(path: str, content: bytes | int, mode: int, like: os.stat_result | N
     draft = join(parent(path), f".stockade-{os.urandom(6).hex()}")
     # Unnamed until it is complete, where the file system can, so that a kill leaves nothing behind.
     try:
-        fd, named = open_exactly(parent(path), os.O_WRONLY | os.O_TMPFILE, 0o600), False
+        fd, named = open_exactly(parent(path), os.O_WRONLY | kernel.O_TMPFILE, 0o600), False
     except OSError:
         fd, named = open_exactly(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), True
     try:

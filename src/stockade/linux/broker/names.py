@@ -169,9 +169,6 @@ class Names:
         desk = self._desk
         desk.permit_read(caller, source)
         desk.permit(caller, source, REMOVE)
-        if desk.judge.private_place(source) != desk.judge.private_place(target):
-            desk.permit(caller, target, REPLACE)
-            raise fail(errno.EXDEV)  # What was made under one place's rules must be copied to another's.
         if stat.S_ISREG(mode):
             desk.permit(caller, target, file_action)
             git = None if desk.judge.is_plain(target) else desk.judge.git_at(target)

@@ -30,9 +30,10 @@ if TYPE_CHECKING:
     from stockade.linux.broker.desk import Desk
 
 _KNOWN_FLAGS = 0o37777703  # open(2) ignores other bits; openat2(2), which the broker uses, refuses them.
-_TMPFILE = os.O_TMPFILE & ~os.O_DIRECTORY
+_TMPFILE = kernel.O_TMPFILE & ~os.O_DIRECTORY
 _CREATING = os.O_CREAT | _TMPFILE
 _NEW = os.O_CREAT | os.O_EXCL
+_SPLICE_F_NONBLOCK = 2
 _PTS_MAJOR = 136
 
 
@@ -63,6 +64,7 @@ class Opens:
                     raise
         follow = path.endswith("/") or not (flags & os.O_NOFOLLOW or flags & _NEW == _NEW)
         found = resolve.resolve(caller, path, follow=follow, creating=bool(flags & os.O_CREAT))
+        desk.permit_links(caller, found.links, writing=bool(flags & WRITING))
         if found.name.endswith("/"):
             if flags & os.O_CREAT:
                 raise fail(errno.EEXIST if flags & os.O_EXCL else errno.EISDIR)
@@ -255,7 +257,7 @@ def _can_reopen(fd: int) -> bool:
 
 
 def _file_holding(content: bytes) -> int:
-    fd = os.memfd_create("redacted")
+    fd = kernel.memfd("redacted")
     os.pwrite(fd, content, 0)
     return fd
 
@@ -309,7 +311,7 @@ def _has_had_writer(fifo: int) -> bool:
         return True
     reading, writing = os.pipe()
     try:
-        return kernel.call("tee", fifo, writing, 1, os.SPLICE_F_NONBLOCK) > 0
+        return kernel.call("tee", fifo, writing, 1, _SPLICE_F_NONBLOCK) > 0
     except BlockingIOError:
         return True
     finally:

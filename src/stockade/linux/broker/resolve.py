@@ -28,12 +28,13 @@ class Found:
     `through_proc`: the same text would lead elsewhere if the broker handed it to the kernel.
     """
 
-    __slots__ = ("folder", "magic", "name", "path", "through_proc")
+    __slots__ = ("folder", "links", "magic", "name", "path", "through_proc")
 
     def __init__(self, path: str, folder: str, name: str) -> None:
         self.path = path
         self.folder = folder
         self.name = name
+        self.links: list[str] = []  # The symbolic links that the last name led through.
         self.magic = False
         self.through_proc = False
 
@@ -106,6 +107,8 @@ def _walk(caller: Caller, text: str, follow: bool, creating: bool = False) -> Fo
             target = folder_at(path, errno.ENOENT)
         else:
             target = os.readlink(path)
+            if not pending:
+                found.links.append(path)
         if not pending and target.endswith("/"):
             slash = "/"
         pending += [name for name in reversed(target.split("/")) if name]

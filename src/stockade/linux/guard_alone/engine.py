@@ -41,7 +41,7 @@ class GuardAlone(Engine):
             has_walls=False,
             broker_reads=plan.broker_reads or beyond_landlock or bool(plan.policy.files.redacted),
         )
-        self._shared = SharedFolders(self.loop)
+        self._shared = SharedFolders(self.loop, plan.policy.cwd)
         view.shared, view.on_host = shared, self._shared.on_host
         view.tmpdir = self._shared.make_tmpdir()
         view.devices += [*plan.devices, *filter(None, [self.start.terminal])]

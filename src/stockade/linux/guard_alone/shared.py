@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from stockade.linux.removal import remove_tree
+from stockade.policy.paths import within
 from stockade.policy.scratch import SHM, TMP
 
 TYPE_CHECKING = False
@@ -21,7 +22,8 @@ def _identity(path: str) -> tuple[int, int] | None:
 
 
 class SharedFolders:
-    def __init__(self, loop: Loop) -> None:
+    def __init__(self, loop: Loop, project: str) -> None:
+        self._project = project
         self._loop = loop
         # Each is held open, so that the host's next file of that name cannot have the same inode.
         self._own: dict[str, tuple[tuple[int, int] | None, int]] = {}
@@ -42,6 +44,9 @@ class SharedFolders:
 
     def on_host(self, path: str) -> bool:
         """Asked just before a call that may make or replace `path`, so look again just after it."""
+        folder, _, name = path.rpartition("/")
+        if name.startswith(".") and within(self._project, folder):
+            return True  # Tools look for their settings in a project's ancestors.
         identity = _identity(path)
         if identity is not None and identity != self._own.get(path, (None,))[0]:
             return True

@@ -123,7 +123,8 @@ class HostSockets(Sockets):
     def _is_served(self, port: int) -> bool:
         """Whether the port has listeners, and all are the sandbox's."""
         found = set()
-        for name in ("tcp", "tcp6") if self._servers else ():
+        # Docker redirects port 53 to its resolver, whoever listens there.
+        for name in ("tcp", "tcp6") if self._servers and port != 53 else ():
             try:
                 with open(f"/proc/net/{name}", "rb") as file:
                     next(file)

@@ -8,7 +8,7 @@ import time
 
 from stockade.linux import guard, landlock, processes, seccomp
 from stockade.linux.engine import Engine
-from stockade.linux.walls_alone.shields import Shields
+from stockade.linux.walls_alone.shields import Shields, name_in_root
 from stockade.policy.errors import ConfinementError
 from stockade.policy.text import printable
 
@@ -31,7 +31,11 @@ class WallsAlone(Engine):
         policy = self.plan.policy
         sockets = policy.network.unix_sockets
         self._any_socket = bool(sockets.hits("/"))
-        unenforceable = [rule for rule in policy.files.deny_write.rules if rule.pattern.glob]
+        unenforceable = [
+            rule
+            for rule in policy.files.deny_write.rules
+            if rule.pattern.glob and not name_in_root(rule, policy)
+        ]
         if not self._any_socket:
             unenforceable += [
                 rule for rule in sockets.rules if rule.pattern.glob or not self._landlock_sockets

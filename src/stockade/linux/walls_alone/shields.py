@@ -9,7 +9,7 @@ from stockade.linux import guard, mounts
 from stockade.linux.mounts import NO_DEVICES, NO_SUID, READ_ONLY
 from stockade.linux.walls_alone.placeholders import Placeholders
 from stockade.linux.walls_alone.repositories import git_paths
-from stockade.policy.paths import join, names, parent
+from stockade.policy.paths import has_glob, join, names, parent
 from stockade.policy.placeholder import is_placeholder
 
 TYPE_CHECKING = False
@@ -18,9 +18,22 @@ if TYPE_CHECKING:
 
     from stockade.linux.plan import Plan
     from stockade.linux.view import View
+    from stockade.policy.model import Policy
+    from stockade.policy.paths import PathRule
 
 _SEALED = READ_ONLY | NO_SUID | NO_DEVICES
 _GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+
+
+def name_in_root(rule: PathRule, policy: Policy) -> str:
+    """The name, if a glob only protects one name in each match of a writable glob. Those are known."""
+    for grant in policy.files.allow_write.rules:
+        prefix = f"{grant.pattern}/"
+        if grant.pattern.glob and str(rule.pattern).startswith(prefix):
+            name = str(rule.pattern).removeprefix(prefix)
+            if not has_glob(name):
+                return name
+    return ""
 
 
 class Shields:
@@ -32,6 +45,8 @@ class Shields:
         self._sealed_at: dict[str, str] = {}  # For a path in a missing folder, that folder.
         self._mounted: dict[str, set[str]] = {"sealed": set(), "masked": set(), "pinned": set()}
         denied = {rule.pattern.base for rule in files.deny_write.rules}
+        in_roots = {name_in_root(rule, plan.policy) for rule in files.deny_write.rules if rule.pattern.glob}
+        denied |= {join(tree, name) for tree in plan.trees if os.path.isdir(tree) for name in in_roots}
         protected = {path for path in denied if files.deny_write.hits(path) and files.restriction(path)}
         trusted, self._forbidden = git_paths(plan) if files.guard_git else ([], [])
         # A deny above a writable folder covers all of it.

@@ -42,11 +42,13 @@ class GitGuard:
         self._cwd = policy.cwd
         self._home = policy.home
         self._trusted: dict[str, dict[str, str]] = {}
+        self._relative_hooks: set[str] = set()
         # The repositories that the user started in or named cannot lose their config and hooks.
         self._own: set[str] = set()
         for root in layout.roots(policy):
             if exists(join(root, ".git")):
                 self._own.update((join(root, ".git"), *layout.git_dirs(root)))
+                self._trusted_by(root)
 
     def forget(self) -> None:
         """Drop what was read from the disk: the host may have changed it."""
@@ -89,12 +91,24 @@ class GitGuard:
                 missing.append(parent(missing[-1]))
             found = self._trusted.get(missing[-1], {})
             for each in reversed(missing):
-                dot_git = join(each, ".git")
-                # Not a linked worktree that a command adds: it has to check its tracked hooks out.
-                if each not in self._trusted and (dot_git in self._own or os.path.isdir(dot_git)):
-                    found = found | layout.trusted_paths(each, layout.git_dirs(each), self._home)
+                if each not in self._trusted and exists(join(each, ".git")):
+                    found = found | self._trusted_by(each)
                 self._trusted[each] = found
         return found
+
+    def _trusted_by(self, worktree: str) -> dict[str, str]:
+        return layout.trusted_paths(worktree, layout.git_dirs(worktree), self._home, self._relative_hooks)
+
+    def _planted_hooks(self, dot_git: str) -> str | None:
+        """Where a checkout that began at `dot_git` would find hooks that nobody has checked.
+
+        A pointer can borrow any repository's config, and a relative `core.hooksPath` with it.
+        """
+        worktree = parent(dot_git)
+        if exists(dot_git):
+            return None
+        found = self._trusted_by(worktree)
+        return next((path for path in found if path.startswith(worktree + "/") and exists(path)), None)
 
     def _trusted_refusal(self, path: str, action: str) -> Verdict | None:
         for trusted, why in self._trusted_at(parent(path)).items():
@@ -143,6 +157,8 @@ class GitGuard:
             return None
         if path in self._own and action != MKDIR and not (action == ATTRIBUTES and os.path.isdir(path)):
             return _refuse(path, ".git", "it decides which config and hooks the host's git uses")
+        if name == ".git" and action != REMOVE and (hooks := self._planted_hooks(path)):
+            return _refuse(path, "core.hooksPath", f"the host's git would then run what is in {hooks}")
         if folder == self._cwd and self._marks_bare_repository(path, action):
             return _refuse(path, "bare repository", "it would help make the project a bare git repository")
         if name == "alternates" and parent(parent(folder)) in self._own:

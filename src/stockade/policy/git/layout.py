@@ -97,8 +97,14 @@ def roots(policy: Policy) -> set[str]:
     return found
 
 
-def trusted_paths(worktree: str, folders: list[str], home: str) -> dict[str, str]:
-    """Paths outside the usual ones that this repository already has git read or run, each with why."""
+def trusted_paths(
+    worktree: str, folders: list[str], home: str, relative: set[str] | None = None
+) -> dict[str, str]:
+    """Paths outside the usual ones that this repository already has git read or run, each with why.
+
+    A relative `core.hooksPath` is added to `relative`, and all of those count for this checkout too.
+    """
+    relative = set() if relative is None else relative
     found: dict[str, str] = {}
 
     def add(path: str, why: str) -> str:
@@ -119,6 +125,7 @@ def trusted_paths(worktree: str, folders: list[str], home: str) -> dict[str, str
     configs = ["/etc/gitconfig", f"{home}/.config/git/config", f"{home}/.gitconfig"]
     configs += [join(folder, name) for folder in folders for name in ("config", "config.worktree")]
     hook_folders = [join(folder, "hooks") for folder in folders]
+    absolute: set[str] = set()
     for count, config in enumerate(configs):  # Grows as includes are found.
         if count >= _MAX_INCLUDES:
             break
@@ -130,9 +137,10 @@ def trusted_paths(worktree: str, folders: list[str], home: str) -> dict[str, str
             continue
         for key, value in entries:
             if value and key == "core.hookspath":
-                hook_folders.append(add(place(value, worktree), "core.hooksPath"))
+                (absolute if value.startswith(("/", "~")) else relative).add(value)
             elif value and key.startswith(("include.", "includeif.")) and key.endswith(".path"):
                 configs.append(add(place(value, parent(config)), key))
+    hook_folders += [add(place(value, worktree), "core.hooksPath") for value in absolute | relative]
     for folder in hook_folders:
         if os.path.islink(folder):
             add(folder, "linked git hooks")
