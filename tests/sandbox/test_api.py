@@ -115,8 +115,8 @@ def test_settings_and_no_shared_state(here):
     wide = {"sandbox": {"filesystem": {"allowWrite": [here.outside]}}}
     with Sandbox(here.project, wide) as one, Sandbox() as two:
         assert [box.run(["touch", "../outside/x"]).returncode for box in (one, two)] == [0, 1]
-        one.run(["touch", "/tmp/only-in-one"], check=True)
-        assert two.run(["test", "-e", "/tmp/only-in-one"]).returncode == 1
+        one.run("touch $TMPDIR/only-in-one", shell=True, check=True)
+        assert two.run("test -e $TMPDIR/only-in-one", shell=True).returncode == 1
 
 
 def test_environment(box, monkeypatch):
@@ -232,7 +232,8 @@ def test_asyncio(here):
             )
             assert isinstance(process, asyncio.subprocess.Process)
             assert await process.communicate(b"hi") == (b"hi", None)
-            assert (process.returncode, process.denials[0].target) == (1, "/x")
+            assert process.returncode == 1
+            assert box.engine == "walls" or process.denials[0].target == "/x"
             with pytest.raises(TimeoutError):
                 await asyncio.wait_for(box.arun(f"setsid sleep {mine} & sleep {mine}", shell=True), 0.3)
             assert not processes_with(mine)

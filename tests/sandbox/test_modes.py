@@ -135,8 +135,8 @@ def test_nothing_reaches_the_hosts_loopback_without_connect(place):
 
 @guard
 def test_names_outside_the_hosts_file_resolve(place):
-    assert place.ok("getent ahostsv4 far.example", "--allow-domain", "far.example").startswith("198.1")
-    place.refused("getent ahostsv4 far.example", kind="connect")
+    assert place.ok("getent ahosts far.example", "--allow-domain", "far.example").startswith("198.1")
+    place.refused("getent ahosts far.example", kind="connect")
 
 
 @guard

@@ -56,11 +56,11 @@ def test_a_bare_socket_reaches_the_allowed_port_alone(place, serve):
     assert "ConnectionRefusedError" in place.run(f"{TALK} allowed.test 9", *ALLOW).stderr
 
 
-@pytest.mark.parametrize("spelling", ["domain", "allowLocalPorts"])
+@pytest.mark.parametrize("spelling", ["localhost", "127.0.0.1", "allowLocalPorts"])
 def test_one_port_of_the_hosts_loopback(place, serve, spelling):
     one, two = (serve(("127.0.0.1", 0), servers.Greeter) for _ in range(2))
-    flags = ("--allow-domain", f"localhost:{one.port}")
-    if spelling != "domain":
+    flags = ("--allow-domain", f"{spelling}:{one.port}")
+    if spelling == "allowLocalPorts":
         flags = ("--settings", json.dumps({"sandbox": {"network": {spelling: [one.port]}}}))
     kind = None if place.mode == "walls" else "connect"
     place.refused(f"{TALK} 127.0.0.1 {one.port}", kind=kind)
@@ -102,7 +102,7 @@ def test_no_query_for_an_unlisted_name_leaves(place, uid):
         while b"listed" not in queries:
             queries += resolver.recv(512, socket.MSG_DONTWAIT)
     assert b"leak" not in queries
-    assert "allowed.test" in place.ok("getent ahostsv4 allowed.test", *ALLOW)
+    assert "allowed.test" in place.ok("getent ahosts allowed.test", *ALLOW)
 
 
 def test_datagrams_do_not_leave(place):

@@ -208,19 +208,31 @@ def test_file_isolation_can_be_switched_off(place):
 def test_stockade_in_the_projects_own_environment_is_protected(place):
     import stockade
 
+    engine = place.mode
     place.host(f"{PYTHON} -m venv --without-pip .venv")
     site = sysconfig.get_path("purelib", vars={"base": place.project / ".venv"})
     shutil.copytree(os.path.dirname(stockade.__file__), f"{site}/stockade")
 
     def run(script):
         return place.call(
-            [place.project / ".venv/bin/python", "-P", "-m", "stockade", "run", "-c", script]
+            [
+                place.project / ".venv/bin/python",
+                "-P",
+                "-m",
+                "stockade",
+                "run",
+                "--engine",
+                engine,
+                "-c",
+                script,
+            ]
         ).returncode
 
     for name in ("stockade/cli/run.py", "x.pth", "sitecustomize.py", "../../../pyvenv.cfg"):
         assert run(f"echo >>{site}/{name}") == 1
     assert run("mv .venv elsewhere") == 1
-    assert run(f"mkdir {site}/package; touch {site}/package/__init__.py .venv/bin/tool") == 0
+    assert run("touch .venv/bin/tool") == 0
+    assert run(f"mkdir {site}/package") == (engine == "walls")
 
 
 def test_the_kernels_settings_and_other_devices_are_out_of_reach(place, host):

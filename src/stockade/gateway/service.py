@@ -217,7 +217,10 @@ class Gateway:
 
 
 def _serve_forward(client: Stream, caller: Caller) -> None:
-    destination = caller.destination(LOCALHOST, client.socket.getsockname()[1])
+    address, port = client.socket.getsockname()[:2]
+    destination = caller.destination(
+        LOCALHOST if caller.policy.connect(LOCALHOST, port).allowed else address, port
+    )
     try:
         upstream = caller.open(destination)
     except OSError:

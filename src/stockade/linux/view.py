@@ -6,6 +6,8 @@ from stockade.policy.scratch import Scratch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from stockade.policy.scratch import Cache
 
 STANDARD_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty")
@@ -17,6 +19,7 @@ class View(Scratch):
     `has_walls`: the sandbox has namespaces of its own.
     `layered`: private folders that show the host's files, with the hidden ones already taken out.
     `redirects`: caches that are not at their usual place, and where they are.
+    `settle`: told whether each brokered call succeeded, before its caller is.
     `outputs`: the launcher's standard output and error, where they are files.
     """
 
@@ -27,6 +30,7 @@ class View(Scratch):
         self.layered: list[str] = []
         self.redirects: list[tuple[Cache, str]] = []
         self.devices: list[str] = list(STANDARD_DEVICES)
+        self.settle: Callable[[bool], None] = lambda _: None
         self.outputs: list[int] = []
         self.tmpdir = ""
         self.stage_device = -1

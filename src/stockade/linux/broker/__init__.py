@@ -107,6 +107,7 @@ class Broker:
                 result = CONTINUE
             except (ValueError, OverflowError):
                 result = -errno.EINVAL
+            desk.view.settle(result is not None and 0 <= result < CONTINUE)
             if desk.repositories_changed:
                 desk.repositories_changed = False
                 desk.judge.forget()

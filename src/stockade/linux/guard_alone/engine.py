@@ -41,8 +41,8 @@ class GuardAlone(Engine):
             has_walls=False,
             broker_reads=plan.broker_reads or beyond_landlock or bool(plan.policy.files.redacted),
         )
-        self._shared = SharedFolders(self.loop, plan.policy.cwd)
-        view.shared, view.on_host = shared, self._shared.on_host
+        self._shared = SharedFolders(plan.policy.cwd)
+        view.shared, view.on_host, view.settle = shared, self._shared.on_host, self._shared.settle
         view.tmpdir = self._shared.make_tmpdir()
         view.devices += [*plan.devices, *filter(None, [self.start.terminal])]
         view.outputs = self.start.outputs

@@ -8,10 +8,6 @@ from stockade.linux.removal import remove_tree
 from stockade.policy.paths import within
 from stockade.policy.scratch import SHM, TMP
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from stockade.linux.loop import Loop
-
 
 def _identity(path: str) -> tuple[int, int] | None:
     try:
@@ -22,9 +18,8 @@ def _identity(path: str) -> tuple[int, int] | None:
 
 
 class SharedFolders:
-    def __init__(self, loop: Loop, project: str) -> None:
+    def __init__(self, project: str) -> None:
         self._project = project
-        self._loop = loop
         # Each is held open, so that the host's next file of that name cannot have the same inode.
         self._own: dict[str, tuple[tuple[int, int] | None, int]] = {}
         self._asked: set[str] = set()
@@ -43,22 +38,22 @@ class SharedFolders:
         return path
 
     def on_host(self, path: str) -> bool:
-        """Asked just before a call that may make or replace `path`, so look again just after it."""
+        """Asked just before a call that may make or replace `path`, so `settle` looks again after it."""
         folder, _, name = path.rpartition("/")
         if name.startswith(".") and within(self._project, folder):
             return True  # Tools look for their settings in a project's ancestors.
         identity = _identity(path)
         if identity is not None and identity != self._own.get(path, (None,))[0]:
             return True
-        if not self._asked:
-            self._loop.retry(self._claim_asked)
         self._asked.add(path)
         return False
 
-    def _claim_asked(self) -> bool:
+    def settle(self, succeeded: bool) -> None:
+        """Before the caller hears the result, and so before it can tell the host about the name."""
         while self._asked:
-            self._claim(self._asked.pop())
-        return True
+            path = self._asked.pop()
+            if succeeded:
+                self._claim(path)
 
     def _claim(self, path: str) -> None:
         if path in self._own:
@@ -70,7 +65,6 @@ class SharedFolders:
         self._own[path] = (_identity(path), held)
 
     def remove_all(self) -> None:
-        self._claim_asked()
         for path, (identity, _) in self._own.items():
             if _identity(path) == identity:
                 remove_tree(path)

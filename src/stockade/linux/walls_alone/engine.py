@@ -8,9 +8,10 @@ import time
 
 from stockade.linux import guard, landlock, processes, seccomp
 from stockade.linux.engine import Engine
-from stockade.linux.walls_alone.shields import Shields, name_in_root
+from stockade.linux.walls_alone.shields import Shields
 from stockade.policy.errors import ConfinementError
 from stockade.policy.text import printable
+from stockade.policy.verdict import BUILT_IN
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class WallsAlone(Engine):
         unenforceable = [
             rule
             for rule in policy.files.deny_write.rules
-            if rule.pattern.glob and not name_in_root(rule, policy)
+            if rule.pattern.glob and rule.origin.scope != BUILT_IN
         ]
         if not self._any_socket:
             unenforceable += [
@@ -42,11 +43,7 @@ class WallsAlone(Engine):
             ]
         if unenforceable:
             rule = unenforceable[0]
-            fix = (
-                "install Stockade outside the project"
-                if rule.text.endswith(".*")
-                else "list plain paths, or remove it"
-            )
+            fix = "list plain paths, or remove it"
             raise ConfinementError(
                 printable(f"cannot enforce {rule} ({rule.origin.file}) without the broker; {fix}")
             )

@@ -25,7 +25,7 @@ _SEALED = READ_ONLY | NO_SUID | NO_DEVICES
 _GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
-def name_in_root(rule: PathRule, policy: Policy) -> str:
+def _name_in_root(rule: PathRule, policy: Policy) -> str:
     """The name, if a glob only protects one name in each match of a writable glob. Those are known."""
     for grant in policy.files.allow_write.rules:
         prefix = f"{grant.pattern}/"
@@ -45,9 +45,19 @@ class Shields:
         self._sealed_at: dict[str, str] = {}  # For a path in a missing folder, that folder.
         self._mounted: dict[str, set[str]] = {"sealed": set(), "masked": set(), "pinned": set()}
         denied = {rule.pattern.base for rule in files.deny_write.rules}
-        in_roots = {name_in_root(rule, plan.policy) for rule in files.deny_write.rules if rule.pattern.glob}
-        denied |= {join(tree, name) for tree in plan.trees if os.path.isdir(tree) for name in in_roots}
+        in_roots = {
+            rule: _name_in_root(rule, plan.policy) for rule in files.deny_write.rules if rule.pattern.glob
+        }
+        denied |= {
+            join(tree, name)
+            for tree in plan.trees
+            if os.path.isdir(tree)
+            for name in in_roots.values()
+            if name
+        }
         protected = {path for path in denied if files.deny_write.hits(path) and files.restriction(path)}
+        # The other built-in globs guard Stockade's own site-packages. Only sealing all of it holds them.
+        protected |= {rule.pattern.base for rule, name in in_roots.items() if not name}
         trusted, self._forbidden = git_paths(plan) if files.guard_git else ([], [])
         # A deny above a writable folder covers all of it.
         whole = [path for path in (*plan.trees, *view.private) if path != "/" and files.restriction(path)]
