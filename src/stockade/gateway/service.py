@@ -19,7 +19,7 @@ from stockade.gateway.stand_ins import StandIns
 from stockade.gateway.stream import Stream, head_deadline, ready
 from stockade.gateway.workers import Task, Workers
 from stockade.policy import addresses
-from stockade.policy.hosts import LOCALHOST
+from stockade.policy.hosts import LOCALHOST, LOCALHOST_ADDRESSES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -217,10 +217,11 @@ class Gateway:
 
 
 def _serve_forward(client: Stream, caller: Caller) -> None:
-    address, port = client.socket.getsockname()[:2]
-    destination = caller.destination(
-        LOCALHOST if caller.policy.connect(LOCALHOST, port).allowed else address, port
+    port = client.socket.getsockname()[1]
+    allowed = (
+        name for name in (LOCALHOST, *LOCALHOST_ADDRESSES) if caller.policy.connect(name, port).allowed
     )
+    destination = caller.destination(next(allowed, LOCALHOST), port)
     try:
         upstream = caller.open(destination)
     except OSError:
