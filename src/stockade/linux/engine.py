@@ -67,7 +67,7 @@ class Engine:
             syscalls.MACHINE, rules | {name: basic[name] for name in basic if name not in rules}
         )
 
-    def make_broker(self, events: Channel, dial: Channel) -> Broker | None:
+    def make_broker(self, events: Channel, dial: Channel) -> Broker:
         from stockade.linux.broker import Broker, Desk, Sockets
 
         desk = Desk(self.plan, self.view, self.loop, events)

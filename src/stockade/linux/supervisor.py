@@ -35,7 +35,6 @@ class Supervisor:
             tuple[int, int]
         ] = []  # A command's number, and a pipe to write to once it is gone.
         self._sweeping = False
-        self._started = False
         self._broker: Broker | None = None
         self._file_limits = resource.getrlimit(resource.RLIMIT_NOFILE)
 
@@ -82,15 +81,18 @@ class Supervisor:
         os.close(fd)
         theirs.close()
         self._runners[command] = pid
-        if not self._started:  # Only now, so that the broker loads while the first runner confines itself.
-            self._started = True
+        _, listeners = ours.receive()
+        ours.close()
+        if listeners:
+            self._loop.watch(listeners[0], lambda _: self._call_broker(listeners[0], command))
+
+    def _call_broker(self, listener: int, command: int) -> None:
+        """The broker loads on the first call that needs it: a command that only reads makes none."""
+        if self._broker is None:
             self._broker = self._engine.make_broker(self._events, self._dial)
             gc.freeze()
             gc.enable()
-        _, listeners = ours.receive()
-        ours.close()
-        if self._broker and listeners:
-            self._broker.listen(listeners[0], command)
+        self._broker.listen(listener, command)
 
     def _be_runner(self, owner: Channel, supervisor: Channel) -> None:
         try:

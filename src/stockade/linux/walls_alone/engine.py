@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import select
 import time
@@ -15,7 +16,6 @@ from stockade.policy.verdict import BUILT_IN
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from stockade.channel import Channel
     from stockade.linux.engine import Start
     from stockade.linux.loop import Loop
 
@@ -27,7 +27,7 @@ class WallsAlone(Engine):
     def __init__(self, start: Start, loop: Loop) -> None:
         super().__init__(start, loop)
         self._shields: Shields | None = None
-        self._next_look = 0.0
+        self._next_look = float("inf")
         self._landlock_sockets = start.abi >= landlock.ABI_RESOLVE_UNIX
         policy = self.plan.policy
         sockets = policy.network.unix_sockets
@@ -58,6 +58,7 @@ class WallsAlone(Engine):
         self.loop.watch(self._mounts, lambda _: self.refresh(), select.POLLPRI)
         self.loop.retry(self._look)
         self.filter = self.assemble(seccomp.walls_rules(unix=self._any_socket or self._landlock_sockets))
+        gc.enable()
         return handles
 
     def load_everything(self) -> None:
@@ -70,7 +71,7 @@ class WallsAlone(Engine):
             changes = select.poll()  # Our own mounts count as a change, and polling clears it.
             changes.register(self._mounts, select.POLLPRI)
             changes.poll(0)
-            self._shields.apply(globs=False)
+            self._next_look = min(self._next_look, time.monotonic() + _LOOK_EVERY_SECONDS)
 
     def _look(self) -> bool:
         now = time.monotonic()
@@ -78,9 +79,6 @@ class WallsAlone(Engine):
             self._shields.apply(globs=False)
             self._next_look = now + max(_LOOK_EVERY_SECONDS, 20 * (time.monotonic() - now))
         return False
-
-    def make_broker(self, events: Channel, dial: Channel) -> None:
-        return None
 
     def confine_runner(self) -> tuple[dict[str, int], list[int]]:
         guard.drop_privileges()

@@ -23,10 +23,13 @@ _PATIENCE_SECONDS = 10
 class Placeholders:
     def __init__(self) -> None:
         self._held: dict[str, int] = {}
+        self._folders: dict[str, int] = {}
 
     def hold(self, path: str) -> None:
         """Make sure that something is at `path`, and that it stays if it is a placeholder."""
-        with _Turn(parent(path)) as folder:
+        if parent(path) not in self._folders:
+            self._folders[parent(path)] = open_exactly(parent(path), os.O_RDONLY | os.O_DIRECTORY)
+        with _Turn(self._folders[parent(path)]) as folder:
             name = os.path.basename(path)
             if not os.path.lexists(path):
                 _make(folder, name)
@@ -38,13 +41,18 @@ class Placeholders:
             os.close(self._held[path])
         self._held[path] = fd
 
-    def release(self) -> None:
+    def release(self, trees: list[str]) -> None:
+        """A mount point cannot be removed, and unmounting a whole tree is far quicker than each of them."""
+        for path in self._held if "/" in trees else trees:
+            try:
+                kernel.call("umount2", path, _MNT_DETACH | _NO_FOLLOW)
+            except OSError:
+                continue
         for path, fd in self._held.items():
             try:
-                with _Turn(parent(path)) as folder:
+                with _Turn(self._folders[parent(path)]) as folder:
                     fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     if is_placeholder(fd):
-                        kernel.call("umount2", path, _MNT_DETACH | _NO_FOLLOW)
                         # Under its own name it must never be seen without its marker.
                         _discard_draft(folder)
                         os.rename(os.path.basename(path), _DRAFT, src_dir_fd=folder, dst_dir_fd=folder)
@@ -58,15 +66,15 @@ class Placeholders:
 class _Turn:
     """One sandbox at a time makes or removes placeholders in a folder."""
 
-    def __init__(self, path: str) -> None:
-        self._fd = open_exactly(path, os.O_RDONLY | os.O_DIRECTORY)
+    def __init__(self, folder: int) -> None:
+        self._fd = folder
 
     def __enter__(self) -> int:
         _lock(self._fd, fcntl.LOCK_EX)
         return self._fd
 
     def __exit__(self, *_: object) -> None:
-        os.close(self._fd)
+        fcntl.flock(self._fd, fcntl.LOCK_UN)
 
 
 def _lock(fd: int, kind: int) -> None:

@@ -178,4 +178,4 @@ class Shields:
 
     def remove(self) -> None:
         self._disarm()
-        self._placeholders.release()
+        self._placeholders.release(self._plan.trees)
