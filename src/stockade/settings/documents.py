@@ -53,7 +53,7 @@ class _Grammar:
     """What the C scanner reads from a `json.JSONDecoder`."""
 
     strict = True
-    object_hook = None
+    object_hook = array_hook = None  # The second is read from Python 3.15 on.
     parse_int = int
     parse_float = parse_constant = float
 
