@@ -45,7 +45,7 @@ class Engine:
     def build_walls(self) -> list[int]:
         if not self.plan.shows_our_code():
             self.load_everything()
-        self.network = Loopback()
+        self.network = Loopback(self.plan.policy.network.local_ports())
         self.view = walls.build(self.plan, self.start.terminal)
         return [mounts.pick(TMP)] if TMP in self.view.layered else []
 

@@ -13,6 +13,7 @@ RESOLV_CONF = f"nameserver {NAMESERVER}\n".encode()
 _SIOCSIFFLAGS, _SIOCSIFADDR = 0x8914, 0x8916
 _IFF_UP = 1
 _BACKLOG = 4096
+_FIRST_PORT = 61_917
 
 
 def source_address(command: int) -> str:
@@ -47,7 +48,7 @@ def dual_stack_socket() -> _socket.socket:
     return sock
 
 
-def _listening(sock: _socket.socket, address: str, port: int = 0) -> _socket.socket:
+def _listening(sock: _socket.socket, address: str, port: int) -> _socket.socket:
     tie_to_loopback(sock)
     sock.bind((address, port))
     sock.listen(_BACKLOG)
@@ -55,14 +56,21 @@ def _listening(sock: _socket.socket, address: str, port: int = 0) -> _socket.soc
 
 
 class Loopback:
-    def __init__(self) -> None:
+    """`local_ports` are the host's that commands may reach, so ours must keep out of their way."""
+
+    def __init__(self, local_ports: list[int]) -> None:
         self._dns = _socket.socket(_socket.AF_INET, _socket.SOCK_DGRAM)
         self._bring_up()
-        self._listen()
-
-    def _listen(self) -> None:
-        self._listeners = [_listening(_socket.socket(), "127.0.0.1"), _listening(dual_stack_socket(), "")]
+        proxy, direct = self._own_ports(set(local_ports))
+        self._listeners = [
+            _listening(_socket.socket(), "127.0.0.1", proxy),
+            _listening(dual_stack_socket(), "", direct),
+        ]
         self.proxy_port: int = self._listeners[0].getsockname()[1]
+
+    def _own_ports(self, taken: set[int]) -> list[int]:
+        """Above the range from which the kernel picks, and so unlike any server's on the host."""
+        return [port for port in range(_FIRST_PORT, _FIRST_PORT + len(taken) + 2) if port not in taken][:2]
 
     def _bring_up(self) -> None:
         try:
@@ -76,8 +84,6 @@ class Loopback:
 
     def forward(self, ports: list[int]) -> None:
         """Listen for connections that are meant for these ports on the host's loopback."""
-        while any(listener.getsockname()[1] in ports for listener in self._listeners):
-            self._listen()  # One of our own random ports was in the way.
         self._listeners += [_listening(dual_stack_socket(), "", port) for port in ports]
 
     def detach(self) -> list[int]:
@@ -90,3 +96,6 @@ class HostLoopback(Loopback):
 
     def _bring_up(self) -> None:
         pass
+
+    def _own_ports(self, taken: set[int]) -> list[int]:
+        return [0, 0]

@@ -252,6 +252,13 @@ class Caller:
             pending |= int(self.status(b"\nShdPnd:\t"), 16)
         return bool(pending & ~int(self.status(b"\nSigBlk:\t"), 16))
 
+    def give(self, fd: int, flags: int) -> int:
+        """Closes our copy before the caller goes on, or running the file could give ETXTBSY."""
+        try:
+            return self.install(fd, flags)
+        finally:
+            os.close(fd)
+
     def install(self, fd: int, flags: int, number: int = 0) -> int:
         """Give the caller a copy of `fd`, under `number` or else the lowest free one.
 

@@ -5,15 +5,16 @@ from __future__ import annotations
 import errno
 import fcntl
 import os
-import select
 import stat
 from _struct import unpack
 
 from stockade.linux import kernel, processes
 from stockade.linux.broker import resolve
 from stockade.linux.broker.caller import CAN_BORROW, CONTINUE, fail
+from stockade.linux.broker.fifos import open_fifo
+from stockade.linux.broker.limits import within_limits
 from stockade.linux.broker.staging import Staging
-from stockade.linux.kernel import RESOLVE_IN_ROOT, RESOLVE_NO_MAGICLINKS, open_exactly
+from stockade.linux.kernel import NEW, open_exactly
 from stockade.linux.seccomp import WRITING
 from stockade.linux.view import TERMINAL
 from stockade.policy.actions import EDIT
@@ -24,16 +25,12 @@ from stockade.policy.verdict import Verdict
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from stockade.linux.broker.caller import Caller
     from stockade.linux.broker.desk import Desk
 
 _KNOWN_FLAGS = 0o37777703  # open(2) ignores other bits; openat2(2), which the broker uses, refuses them.
 _TMPFILE = kernel.O_TMPFILE & ~os.O_DIRECTORY
 _CREATING = os.O_CREAT | _TMPFILE
-_NEW = os.O_CREAT | os.O_EXCL
-_SPLICE_F_NONBLOCK = 2
 _PTS_MAJOR = 136
 
 
@@ -62,7 +59,7 @@ class Opens:
             except OSError as error:
                 if error.errno != errno.ELOOP:
                     raise
-        follow = path.endswith("/") or not (flags & os.O_NOFOLLOW or flags & _NEW == _NEW)
+        follow = path.endswith("/") or not (flags & os.O_NOFOLLOW or flags & NEW == NEW)
         found = resolve.resolve(caller, path, follow=follow, creating=bool(flags & os.O_CREAT))
         desk.permit_links(caller, found.links, writing=bool(flags & WRITING))
         if found.name.endswith("/"):
@@ -81,7 +78,7 @@ class Opens:
             if not flags & os.O_CREAT:
                 os.lstat(path)
             if path in desk.files.redacted and not flags & WRITING:
-                return _give(caller, _file_holding(desk.files.redacted[path]), flags)
+                return caller.give(_file_holding(desk.files.redacted[path]), flags)
             desk.permit_read(caller, path)
         if owner := resolve.proc_owner(path):
             resolve.refuse_own(path)
@@ -92,8 +89,8 @@ class Opens:
             desk.permit(caller, join(path, "#unnamed"), EDIT)
         elif flags & WRITING:
             if os.path.isdir(path) and not os.path.islink(path):
-                raise fail(errno.EEXIST if flags & _NEW == _NEW else errno.EISDIR)
-            existing = {0: True, os.O_EXCL: True, _NEW: False}.get(flags & _NEW)
+                raise fail(errno.EEXIST if flags & NEW == NEW else errno.EISDIR)
+            existing = {0: True, os.O_EXCL: True, NEW: False}.get(flags & NEW)
             desk.permit(caller, path, EDIT, existing=existing)
             git = desk.judge.git_at(path)
             if git and (kind := git.content_kind(path)):
@@ -103,7 +100,7 @@ class Opens:
     def _open_device(self, caller: Caller, path: str, flags: int) -> int | None:
         desk = self._desk
         if (terminal := desk.open_terminal(path, flags)) is not None:
-            return _give(caller, terminal, flags)
+            return caller.give(terminal, flags)
         absent = not os.path.lexists(path)
         granted = os.path.isdir(path) or any(within(path, device) for device in desk.view.devices)
         if absent and not flags & WRITING:
@@ -121,15 +118,15 @@ class Opens:
 
     def _hand_over(self, caller: Caller, path: str, flags: int, mode: int) -> int | None:
         """Open a path that has been judged, and give the caller the descriptor."""
-        if flags & _NEW != _NEW:
+        if flags & NEW != NEW:
             try:
                 status = os.lstat(path)
             except OSError:
                 pass
             else:
                 if stat.S_ISFIFO(status.st_mode):
-                    return self._open_fifo(
-                        caller, lambda extra: open_exactly(path, flags | extra, mode), flags
+                    return open_fifo(
+                        self._desk, caller, lambda extra: open_exactly(path, flags | extra, mode), flags
                     )
                 if flags & WRITING and status.st_nlink > 1 and stat.S_ISREG(status.st_mode):
                     os.close(open_exactly(path, flags & os.O_ACCMODE))  # It would fail anyway, or is a link.
@@ -137,33 +134,9 @@ class Opens:
         if flags & _CREATING:
             caller.adopt_umask()
         fd = open_exactly(path, flags | os.O_NOCTTY, mode)
-        if flags & _NEW == _NEW:
+        if flags & NEW == NEW:
             self._desk.just_made(fd, path)
-        return _give(caller, fd, flags)
-
-    def _open_fifo(self, caller: Caller, opener: Callable[[int], int], flags: int) -> int | None:
-        """Opening a FIFO waits for the other end, which the broker must not."""
-        if flags & os.O_NONBLOCK or flags & os.O_ACCMODE == os.O_RDWR:
-            return _give(caller, opener(0), flags)
-        held = [] if flags & os.O_ACCMODE else [opener(os.O_NONBLOCK)]
-
-        def attempt(waiter: Caller) -> int | bool | None:
-            if held and not _has_had_writer(held[0]):
-                return False
-            try:
-                fd = held.pop() if held else opener(os.O_NONBLOCK)
-            except OSError as error:
-                if error.errno == errno.ENXIO:
-                    return False
-                raise
-            os.set_blocking(fd, True)
-            return _give(waiter, fd, flags)
-
-        result = attempt(caller)
-        if result is not False:
-            return result
-        self._desk.wait(caller, attempt, lambda: os.close(held.pop()) if held else None)
-        return None
+        return caller.give(fd, flags)
 
     def _reopen(self, caller: Caller, link: str, flags: int, mode: int) -> int | None:
         """Open through /proc/PID/fd, where /dev/stdout and /dev/fd lead."""
@@ -184,7 +157,7 @@ class Opens:
             caller.adopt_umask()
             fd = os.open(resolve.own_link(held.fd), flags | os.O_NOCTTY | os.O_NONBLOCK, mode)
             os.set_blocking(fd, not flags & os.O_NONBLOCK)
-            return _give(caller, fd, flags)
+            return caller.give(fd, flags)
 
     def _share_output(self, caller: Caller, link: str, flags: int) -> int | None:
         """A file or terminal that the caller was given for output stays writable by that name."""
@@ -231,7 +204,7 @@ class Opens:
         if not limits:
             return self._open(caller, resolve.absolute(caller, dirfd, text), flags, mode)
         return self._open(
-            caller, _within_limits(caller, dirfd, text, flags, limits), flags | os.O_NOFOLLOW, mode
+            caller, within_limits(caller, dirfd, text, flags, limits), flags | os.O_NOFOLLOW, mode
         )
 
     def execute(self, caller: Caller, dirfd: int, address: int, flags: int) -> int:
@@ -260,63 +233,6 @@ def _file_holding(content: bytes) -> int:
     fd = kernel.memfd("redacted")
     os.pwrite(fd, content, 0)
     return fd
-
-
-def _give(caller: Caller, fd: int, flags: int) -> int:
-    """Closes our copy before the caller goes on: while we held it, running the file would give ETXTBSY."""
-    try:
-        return caller.install(fd, flags)
-    finally:
-        os.close(fd)
-
-
-def _within_limits(caller: Caller, dirfd: int, text: str, flags: int, limits: int) -> str:
-    """Let the kernel resolve `text` under the caller's RESOLVE_ flags, and name the result."""
-    if not text:
-        raise fail(errno.ENOENT)
-    start = open_exactly("/" if text[:1] == "/" and not limits & RESOLVE_IN_ROOT else caller.folder(dirfd))
-
-    def probe(path: str, extra: int) -> str:
-        fd = kernel.openat2(start, path, os.O_PATH | extra, 0, limits | RESOLVE_NO_MAGICLINKS)
-        try:
-            name = os.readlink(resolve.own_link(fd))
-        finally:
-            os.close(fd)
-        if resolve.proc_owner(name) == str(os.getpid()):  # The kernel took /proc/self for ours.
-            return "/".join(["/proc", str(caller.process()), *name.split("/")[3:]])
-        return name
-
-    try:
-        if flags & os.O_CREAT and text.endswith("/"):
-            folder, name = os.path.split(text.rstrip("/"))
-            return join(probe(folder or ".", os.O_DIRECTORY), name + "/")
-        return probe(text, os.O_NOFOLLOW if flags & os.O_NOFOLLOW or flags & _NEW == _NEW else 0)
-    except FileNotFoundError:
-        if not flags & os.O_CREAT or text.endswith("/"):
-            raise
-        folder, name = os.path.split(text)
-        path = join(probe(folder or ".", os.O_DIRECTORY), name)
-        if os.path.islink(path):  # A dangling link: the file is made where it points.
-            return _within_limits(caller, dirfd, os.path.join(folder, os.readlink(path)), flags, limits)
-        return path
-    finally:
-        os.close(start)
-
-
-def _has_had_writer(fifo: int) -> bool:
-    """Without consuming anything: tee(2) gives 0 only while a FIFO is empty and has no writer."""
-    poll = select.poll()
-    poll.register(fifo, select.POLLIN)
-    if poll.poll(0):
-        return True
-    reading, writing = os.pipe()
-    try:
-        return kernel.call("tee", fifo, writing, 1, _SPLICE_F_NONBLOCK) > 0
-    except BlockingIOError:
-        return True
-    finally:
-        os.close(reading)
-        os.close(writing)
 
 
 def _terminal_of(caller: Caller) -> str:

@@ -31,7 +31,7 @@ class GuardAlone(Engine):
         plan = self.plan
         guard.check_broker_can_work()
         kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
-        self.network = HostLoopback()
+        self.network = HostLoopback([])
         shared = [
             os.path.realpath(path) for path in (TMP, SHM) if os.path.isdir(path) and not plan.in_tree(path)
         ]
