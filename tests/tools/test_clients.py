@@ -36,7 +36,9 @@ git clone -q --bare work {0}; git -C {0} update-server-info; rm -rf work
 
 def once_allowed(place, script, port, **options):
     """The output of a script that fails until allowed.test is allowed on `port`."""
-    place.refused(script, "--allow-domain", f"other.test:{port}", kind="connect", **options)
+    # Without namespaces a client reads /etc/hosts itself, and other.test has the same address there.
+    other = "unrelated.test" if place.mode == "guard" else "other.test"
+    place.refused(script, "--allow-domain", f"{other}:{port}", kind="connect", **options)
     return place.ok(script, "--allow-domain", f"allowed.test:{port}", **options)
 
 

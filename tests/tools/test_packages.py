@@ -24,9 +24,9 @@ def manager(request, place, serve):
 
 
 def files_at_home(place):
-    """Every file's content, but for Stockade's state, where the private layers are kept."""
-    state = place.home / ".local/state/stockade"
-    paths = (path for path in place.home.rglob("*") if state not in path.parents)
+    """Every file's content, but for Stockade's own folders, where the private caches are kept."""
+    own = {place.home / ".local/state/stockade", place.home / ".cache/stockade"}
+    paths = (path for path in place.home.rglob("*") if own.isdisjoint(path.parents))
     return {path: path.read_bytes() for path in paths if path.is_file()}
 
 
@@ -40,6 +40,7 @@ def test_with_no_cache_on_the_host(place, manager):
 
 
 @every_manager
+@pytest.mark.modes("full")
 def test_the_hosts_cache_is_used_and_never_changes(place, manager):
     assert place.host(manager.project("first", place.outside)) == "first\n"
     before = files_at_home(place)
