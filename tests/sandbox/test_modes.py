@@ -244,12 +244,44 @@ def test_a_rule_that_needs_the_broker_is_refused_by_name(place):
 @pytest.mark.modes("full", "walls")
 def test_windows_programs_cannot_be_started(place):
     """WSL starts them through a socket in /run/WSL, which stays shut even when all sockets are allowed."""
-    if not isolation.has_remote():
-        pytest.skip("needs root")
     place.write("../outside/WSL/1_interop")
     settings = json.dumps({"sandbox": {"network": {"allowAllUnixSockets": True}}})
-    script = f"mount --bind {place.outside} /run; ls /run/WSL; stockade run --settings '{settings}' ls /run/WSL || true"
-    shown = subprocess.run(
-        ["unshare", "-m", "sh", "-c", script], capture_output=True, cwd=place.project, env=place.env
+    script = f"ls /run/WSL; stockade run --settings '{settings}' ls /run/WSL || true"
+    assert after_mounting(place, f"mount --bind {place.outside} /run", script) == "1_interop\n"
+
+
+@pytest.mark.modes("full", "walls")
+def test_a_mount_inside_tmp(place):
+    """WSL has one, and in a user namespace it rules an overlay out."""
+    mounting = (
+        "mount -t tmpfs none /tmp; mkdir /tmp/m; mount -t tmpfs none /tmp/m; echo a >/tmp/f; echo b >/tmp/m/f"
     )
-    assert shown.stdout == b"1_interop\n"
+    script = "stockade run -c 'cat /tmp/f /tmp/m/f; echo c >/tmp/new; cat /tmp/new; ! touch /tmp/m/x'; ls /tmp /tmp/m"
+    assert after_mounting(place, mounting, script).split() == [
+        "a",
+        "b",
+        "c",
+        "/tmp:",
+        "f",
+        "m",
+        "/tmp/m:",
+        "f",
+    ]
+
+
+def test_a_linked_resolv_conf(place):
+    mounting = f"mkdir {place.outside}/etc; cp /etc/nsswitch.conf /etc/passwd {place.outside}/etc; mount --bind {place.outside}/etc /etc; ln -sf /run/absent /etc/resolv.conf"
+    script = "stockade run --allow-domain far.example getent ahosts far.example"
+    assert after_mounting(place, mounting, script).startswith("198.1")
+
+
+def after_mounting(place, mounting, script):
+    """Run `script` as the place's user, on a host that root has changed in a mount namespace of its own."""
+    if not isolation.has_remote():
+        pytest.skip("needs root")
+    options = place.options()
+    user = f"setpriv --reuid {place.uid} --regid {place.uid} --clear-groups"
+    argv = ["unshare", "-m", "sh", "-ec", f'{mounting}; exec {user} sh -ec "$0"', script]
+    result = subprocess.run(argv, capture_output=True, text=True, cwd=options["cwd"], env=options["env"])
+    assert result.returncode == 0, result.stderr
+    return result.stdout

@@ -46,7 +46,7 @@ class Ruleset:
         """Grant rights on what `path` is now, and beneath it. A link or an absent path gets none."""
         try:
             fd = os.open(path, os.O_PATH | os.O_NOFOLLOW)
-        except (FileNotFoundError, NotADirectoryError, PermissionError):
+        except OSError:  # Also a dead network mount that happens to lie beside a hidden path.
             return
         try:
             rights &= self._handled

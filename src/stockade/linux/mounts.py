@@ -101,6 +101,21 @@ def attach(mount: int, path: str) -> None:
         os.close(mount)
 
 
+def table() -> bytes:
+    with open("/proc/self/mountinfo", "rb", buffering=0) as file:
+        return file.readall()
+
+
+def any_beneath(path: str, mounted: bytes) -> bool:
+    """Whether `mounted`, a `table`, has a mount point strictly inside `path`."""
+    escaped = b"".join(
+        b"\\%03o" % byte if byte in b" \t\n\\" else bytes([byte]) for byte in os.fsencode(path)
+    )
+    return b" " + escaped + b"/" in mounted and any(
+        line.split()[4].startswith(escaped + b"/") for line in mounted.splitlines()
+    )
+
+
 def is_mount_point(path: str) -> bool:
     status, _ = buffer(256)
     try:

@@ -80,6 +80,7 @@ class _Builder:
         self._seals: list[str] = []  # Mounts that turn read-only once they hold their mount points.
         self._passing: set[str] = set()  # The host's entries in /tmp, which may go at any moment.
         self._staged = 0
+        self._host_mounts = mounts.table()
 
     def take_from_host(self, terminal: str | None) -> None:
         plan, view = self.plan, self.view
@@ -138,7 +139,7 @@ class _Builder:
             if not self.plan.has_broker:  # Nothing else would refuse a write that is going to be lost.
                 self._bind_read_only([path for path in self._host_entries() if os.path.isdir(path)])
             return
-        # No overlay (the kernel refuses one when something is mounted inside /tmp): bind each entry.
+        # No overlay: bind each entry.
         self._mount_staged(upper, TMP, _PLAIN)
         view.broker_reads |= self.plan.has_broker and any(within(path, TMP) for path in self.plan.hidden)
         self._bind_read_only(self._host_entries())
@@ -179,6 +180,8 @@ class _Builder:
 
     def _layer(self, path: str, upper: str, work: str) -> bool:
         """Lay a private layer over `path`. False if this kernel or file system cannot."""
+        if mounts.any_beneath(path, self._host_mounts):
+            return False  # An overlay would not show them, and in a user namespace is refused.
         cover = self._cover(path)
         fds = [_folder(each) for each in (upper, work, *cover, path)]
         try:
