@@ -31,7 +31,9 @@ class NetworkPolicy:
         unix_sockets: Iterable[PathRule] = (),
         http_proxy_port: int | None = None,
         socks_proxy_port: int | None = None,
+        managed_only: bool = False,
     ) -> None:
+        self._managed_only = managed_only
         self.allow = tuple(allow)
         self.deny = tuple(deny)
         self.deny_addresses = tuple(deny_addresses)
@@ -79,7 +81,7 @@ class NetworkPolicy:
                     return verdict
         # A client may try both of localhost's addresses; one grant should do for both.
         wanted = Host(LOCALHOST) if host.text in LOCALHOST_ADDRESSES else host
-        return Verdict.deny(kind or "not on the allowlist", None, _grant(wanted, port))
+        return Verdict.deny(kind or "not on the allowlist", None, self._grant(wanted, port))
 
     def resolved(self, name: Host, address: Host, port: int, *, own: bool = False) -> Verdict:
         """Whether an allowed name may lead to `address`. `own` says that this machine has that address."""
@@ -93,7 +95,12 @@ class NetworkPolicy:
         rule = self._allowed.match([address.text], port)
         if rule is not None:
             return Verdict.allow("the address is on the allowlist", rule)
-        return Verdict.deny(f"resolves to {address.text}, {kind}", None, _grant(address, port))
+        return Verdict.deny(f"resolves to {address.text}, {kind}", None, self._grant(address, port))
+
+    def _grant(self, host: Host, port: int | None) -> str:
+        if self._managed_only:
+            return f"have {host.with_port(port)} added to allowedDomains in the managed settings"
+        return option("--allow-domain", host.with_port(port))
 
     def unix_socket(self, path: str) -> Verdict:
         """Whether a command may connect to the host's socket at a canonical path."""
@@ -123,7 +130,3 @@ class NetworkPolicy:
 
 def malformed(error: ValueError) -> Verdict:
     return Verdict.deny(f"not a valid host ({error})")
-
-
-def _grant(host: Host, port: int | None) -> str:
-    return option("--allow-domain", host.with_port(port))
