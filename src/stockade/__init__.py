@@ -6,24 +6,36 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from stockade.api.process import CompletedProcess, Popen
     from stockade.api.sandbox import Sandbox
+    from stockade.permissions.api import Permissions
+    from stockade.permissions.decision import CallError, Decision
     from stockade.policy.errors import ConfinementError, SettingsError, StockadeError
     from stockade.policy.verdict import Denial
 
 __all__ = [
+    "CallError",
     "CompletedProcess",
     "ConfinementError",
+    "Decision",
     "Denial",
+    "Permissions",
     "Popen",
     "Sandbox",
     "SettingsError",
     "StockadeError",
 ]
+# What can be had without loading the sandbox.
+_MODULES = {
+    "CallError": "permissions.decision",
+    "Decision": "permissions.decision",
+    "Permissions": "permissions.api",
+    "ConfinementError": "policy.errors",
+    "SettingsError": "policy.errors",
+    "StockadeError": "policy.errors",
+}
 
 
 def __getattr__(name: str) -> object:
     """Load the API on first use: the command line passes through here too, and must start quickly."""
     if name not in __all__:
         raise AttributeError(f"module 'stockade' has no attribute {name!r}")
-    from stockade import api
-
-    return getattr(api, name)
+    return getattr(__import__(f"stockade.{_MODULES.get(name, 'api')}", fromlist=[name]), name)

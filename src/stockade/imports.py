@@ -14,7 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
 
-DEPENDENCIES = ("dnslib", "h11", "idna")
+DEPENDENCIES = ("dnslib", "h11", "idna", "tree_sitter", "tree_sitter_bash")
 
 
 class _Dependencies:

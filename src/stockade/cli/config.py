@@ -9,6 +9,8 @@ from typing import Any
 
 from stockade.cli import help
 from stockade.cli.options import parse
+from stockade.permissions.lint import lint
+from stockade.permissions.load import build_config
 from stockade.policy.model import Policy
 from stockade.policy.paths import PathRule
 from stockade.policy.verdict import BUILT_IN, Rule
@@ -42,7 +44,9 @@ def main(args: list[str]) -> int:
         print(schema_text(), end="")
         return 0
     settings = arguments.load_settings()
+    config = build_config(settings)
     described = _describe(settings, build_policy(settings))
+    described["lint"] = lint(settings, config)
     if "--json" in arguments.values:
         print(json.dumps(described, indent=2))
     else:
@@ -97,6 +101,8 @@ def _print(described: dict[str, Any]) -> None:
             help.print_section(title, rows or [("none", "")])
     if described["guard_git"]:
         print("\nIn every repository, git's hooks and the config keys that run programs are protected too.")
+    if described["lint"]:
+        help.print_section("Rules to look at", [(remark, "") for remark in described["lint"]])
 
 
 def _columns(row: dict[str, Any], redacted: list[str]) -> tuple[str, str]:

@@ -66,7 +66,9 @@ _RULES = (
     Option("--allow-env", "NAME", "pass a variable that looks like a secret", repeats=True),
     Option("--allow-device", "PATH", "allow a device under /dev, such as a GPU", repeats=True),
 )
-_POLICY = (_SETTINGS, *_RULES, Option("--trust", "", "honour what the repository widens, this once"))
+_TRUST = Option("--trust", "", "honour what the repository widens, this once")
+_POLICY = (_SETTINGS, *_RULES, _TRUST)
+_MODES = ("default", "acceptEdits", "plan", "dontAsk", "auto", "bypassPermissions")
 _ENGINES = ("auto", "full", "guard", "walls", "seatbelt")
 _ENGINE = Option("--engine", "MODE", "confine with one of: " + ", ".join(_ENGINES), choices=_ENGINES)
 
@@ -94,6 +96,24 @@ COMMANDS = {
         words=(2,),
         choices=("read", "write", "connect"),
         examples=("explain write .git/hooks/pre-commit", "explain connect example.com:443"),
+    ),
+    "check": Command(
+        "Decide a tool call: allow, ask or deny",
+        ("[options] TOOL [INPUT]", "[options] < JSON"),
+        (
+            Option("--mode", "MODE", "decide in one of: " + ", ".join(_MODES), choices=(*_MODES, "manual")),
+            Option("--json", "", "print JSON for a call given as words, too"),
+            Option("--jsonl", "", "read a call from each line, and answer each"),
+            _SETTINGS,
+            _RULES[0],
+            _TRUST,
+        ),
+        words=(0, 1, 2),
+        examples=(
+            "check Bash 'git push'",
+            "check --mode acceptEdits Edit src/app.py",
+            "check --jsonl < calls.jsonl",
+        ),
     ),
     "config": Command(
         "Show the policy in force, each rule with its file",
@@ -147,15 +167,22 @@ class Arguments:
         self.values: dict[str, list[str]] = {}
         self.words: list[str] = []
 
-    def load_settings(self) -> Settings:
+    def load_settings(self, cwd: str | None = None) -> Settings:
+        """For `cwd`, if given. Files named in options are still found from the working directory."""
+        given = self.values.get("--settings", [])
         try:
-            cwd = os.getcwd()
+            if cwd:
+                given = [
+                    each if each.lstrip("\ufeff \t\r\n")[:1] in "{~" else os.path.abspath(each)
+                    for each in given
+                ]
+            cwd = cwd or os.getcwd()
         except OSError:
             raise SettingsError("the working directory is gone; change to one that exists") from None
         return load_settings(
             cwd=cwd,
             environ=os.environ,
-            settings=self.values.get("--settings", ()),
+            settings=given,
             options={rule.name: self.values[rule.name] for rule in _RULES if rule.name in self.values},
             trust="--trust" in self.values,
         )

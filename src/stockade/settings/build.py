@@ -87,10 +87,10 @@ def _files(settings: Settings) -> FilePolicy:
     allow_read = _allows(settings, settings.all(ALLOW_READ), writable)
     deny_read: list[PathRule] = []
     deny_write: list[PathRule] = []
-    if settings.all(DENY_READ, DENY_WRITE):
+    if denies := settings.all(DENY_READ, DENY_WRITE):
         from stockade.settings.denies import deny_rules
 
-        deny_read, deny_write = deny_rules(settings, writable)
+        deny_read, deny_write = deny_rules(settings.places, denies, writable)
     stores = credentials.Stores(settings, FilePolicy(allow_read=allow_read, deny_read=deny_read))
     return FilePolicy(
         allow_write=writable.rules,

@@ -10,16 +10,18 @@ from stockade.settings.places import links_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from stockade.settings.entries import Settings
+    from stockade.settings.entries import Entry
     from stockade.settings.places import Places
 
 
-def deny_rules(settings: Settings, writable: PathSet) -> tuple[list[PathRule], list[PathRule]]:
+def deny_rules(
+    places: Places, entries: list[Entry], writable: PathSet
+) -> tuple[list[PathRule], list[PathRule]]:
     """The read denies and the write denies."""
     reads: list[PathRule] = []
     writes: list[PathRule] = []
     for key, rules in ((DENY_READ, reads), (DENY_WRITE, writes)):
-        for entry in settings.all(key):
+        for entry in (entry for entry in entries if entry.key == key):
             rule, target = entry.rule(), entry.value
             rules.append(rule)
             for link in target.links:
@@ -28,7 +30,7 @@ def deny_rules(settings: Settings, writable: PathSet) -> tuple[list[PathRule], l
                 elif writable.hits(link):
                     # A link to a folder on the way stays readable, but must keep its meaning.
                     writes.append(_at(link, rule))
-        rules += _linked_matches(settings.places, [rule for rule in rules if rule.pattern.glob])
+        rules += _linked_matches(places, [rule for rule in rules if rule.pattern.glob])
 
     folding = PathSet(rule for rule in writable.rules if ignores_case(rule.pattern.base))
     if folding.rules:

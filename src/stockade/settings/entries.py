@@ -58,11 +58,15 @@ class Target:
     """What a path entry names, and the symlinks that lead there.
 
     `aliases` are those of the links that stand for the target itself, not for a folder above it.
+    `written` is the pattern's base before any link was followed.
     """
 
-    __slots__ = ("aliases", "exceptions", "links", "pattern")
+    __slots__ = ("aliases", "exceptions", "links", "pattern", "written")
 
-    def __init__(self, pattern: PathPattern, links: tuple[str, ...], aliases: tuple[str, ...]) -> None:
+    def __init__(
+        self, pattern: PathPattern, links: tuple[str, ...], aliases: tuple[str, ...], written: str
+    ) -> None:
+        self.written = written
         self.pattern = pattern
         self.links = links
         self.aliases = aliases
@@ -110,6 +114,7 @@ class Settings:
         self.sources = sources
         self.entries: list[Entry] = []
         self.grants: list[Entry] = []
+        self.trusted = False  # Whether the user has accepted the grants.
         self.notices: dict[str, None] = {}
         self._by_key: dict[str, list[Entry]] = {}
 

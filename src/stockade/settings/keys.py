@@ -195,11 +195,27 @@ _PERMISSIONS = {
     "workingDirectoriesExclude": _refused(_ANYTHING),
 }
 
+_AUTO_MODE = {
+    "environment": Key(_TEXTS, "For the classifier: what is yours and trusted.", ALWAYS, TRUSTED),
+    "allow": Key(_TEXTS, "For the classifier: exceptions to soft_deny.", ALWAYS, TRUSTED),
+    "soft_deny": Key(_TEXTS, "For the classifier: what to block unless the user asked.", ALWAYS, TRUSTED),
+    "hard_deny": Key(_TEXTS, "For the classifier: what to block always.", ALWAYS, TRUSTED),
+    "classifyAllShell": Key(_BOOL, "In auto mode, no allow rule approves a shell command."),
+}
+
 KEYS = {
     **{"sandbox." + name: key for name, key in _SANDBOX.items()},
     **{"permissions." + name: key for name, key in _PERMISSIONS.items()},
+    **{"autoMode." + name: key for name, key in _AUTO_MODE.items()},
     "allowManagedPermissionRulesOnly": Key(_BOOL, "Only managed permission rules count.", who=MANAGED),
     "allowManagedHooksOnly": _inert(_BOOL, "Stockade runs no hooks"),
     "disableAutoMode": _DISABLE,
 }
-SECTIONS = ("sandbox", "permissions", "sandbox.filesystem", "sandbox.network", "sandbox.credentials")
+SECTIONS = (
+    "sandbox",
+    "permissions",
+    "sandbox.filesystem",
+    "sandbox.network",
+    "sandbox.credentials",
+    "autoMode",
+)

@@ -29,10 +29,12 @@ def merge(settings: Settings, *, trust: bool) -> None:
 
         apply_locks(settings)  # Before trust, so that nobody is asked about what cannot count.
     settings.grants = [entry for entry in settings.entries if entry.widens and entry.from_repository]
+    settings.trusted = trust
     if settings.grants and not trust:
         from stockade.settings.trust import is_trusted
 
-        if not is_trusted(settings):
+        settings.trusted = is_trusted(settings)
+        if not settings.trusted:
             settings.keep(e for e in settings.entries if not (e.widens and e.from_repository))
             settings.notice(f"left out until you run `stockade trust`: {summary(settings.grants)}")
 

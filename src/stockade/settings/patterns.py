@@ -102,4 +102,4 @@ def _target(places: Places, path: str, glob: list[str]) -> Target:
     if links and not glob:
         on_the_way = places.resolve(parent(path.rstrip("/")))[1]
         aliases = tuple(link for link in links[len(on_the_way) :] if places.resolve(link)[0] == base)
-    return Target(PathPattern(base, "/".join(glob)), links, aliases)
+    return Target(PathPattern(base, "/".join(glob)), links, aliases, os.path.normpath(path))

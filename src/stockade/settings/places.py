@@ -95,9 +95,14 @@ class Places:
         return resolved
 
 
-def _step(start: Resolved, name: str) -> Resolved:
+def resolve_now(path: str) -> Resolved:
+    """As `Places.resolve`, but remembering nothing."""
+    return _step(("/", ()), *path.split("/"))
+
+
+def _step(start: Resolved, *names: str) -> Resolved:
     path, links = start
-    pending = [name]
+    pending = list(reversed(names))
     while pending:
         name = pending.pop()
         if name == "..":

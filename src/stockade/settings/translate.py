@@ -83,7 +83,7 @@ def translate(settings: Settings, entries: list[Entry]) -> list[Entry]:
             translated += _SPECIAL[entry.key](settings, entry)
         else:
             translated.append(entry)
-    _attach_exceptions(settings, translated)
+    attach_exceptions(settings, translated, "permissions.deny")
     return translated
 
 
@@ -160,25 +160,38 @@ def _tool_and_specifier(entry: Entry) -> tuple[str, str]:
     return tool, rest[:-1].strip()
 
 
+def path_specifier(entry: Entry) -> str:
+    """A restricting `Read(file_path:p)` can only have meant `Read(p)`."""
+    specifier = _tool_and_specifier(entry)[1]
+    field, _, path = specifier.partition(":")
+    named = field in ("file_path", "notebook_path", "path") and entry.origin.key != "permissions.allow"
+    return path.strip() if named and path.strip() else specifier
+
+
 def _permission_rule(settings: Settings, entry: Entry) -> list[Entry]:
     tool, specifier = _tool_and_specifier(entry)
     allows = entry.key == "permissions.allow"
     misspelt = tool not in _TOOLS and tool.lower() in map(str.lower, _TOOLS)
-    if misspelt or tool.split() != [tool] or ("(" in entry.text) != entry.text.rstrip().endswith(")"):
+    spaced = tool.split() != [tool] and not tool.startswith("mcp__")  # A server's name may hold spaces.
+    if misspelt or spaced or ("(" in entry.text) != entry.text.rstrip().endswith(")"):
         if not allows:
             raise entry.error(f'"{entry.text}" is not a rule; write Tool or Tool(pattern), as in Read(.env)')
         settings.remark(entry, "is not a rule and allows nothing")
         return []
     if not specifier or entry.key == "permissions.ask" or specifier.startswith("!"):
         return [entry]
+    if tool in _FILE_TOOLS:
+        specifier = path_specifier(entry)
     if tool == "Edit":
         return [entry, *rule_path(settings, entry, ALLOW_WRITE if allows else DENY_WRITE, specifier)]
     if tool == "Read" and not allows:
         return [entry, *rule_path(settings, entry, DENY_READ, specifier)]
     if tool == "WebFetch":
         return [entry, *_fetch_rule(settings, entry, specifier, allows=allows)]
-    if tool in _UNCONSULTED and not allows:
-        settings.remark(entry, f"has no effect, as in Claude Code; write {_UNCONSULTED[tool]}({specifier})")
+    if tool in _USUAL_TOOL and not allows:
+        settings.remark(
+            entry, f"binds only that tool, and not commands; write {_USUAL_TOOL[tool]}({specifier})"
+        )
     return [entry]
 
 
@@ -195,18 +208,18 @@ def _fetch_rule(settings: Settings, entry: Entry, specifier: str, *, allows: boo
     return []
 
 
-def _attach_exceptions(settings: Settings, entries: list[Entry]) -> None:
-    """`Read(!p)` carves out of the same tool's earlier relative denies.
+def attach_exceptions(settings: Settings, entries: list[Entry], key: str) -> None:
+    """`Read(!p)` carves out of the same tool's earlier relative rules in the list `key`.
 
     It is never resolved, or a symlink by that name could choose what is carved out.
     """
     later: dict[str, tuple[PathPattern, ...]] = {}
     work = 0
     for entry in reversed(entries):
-        if entry.origin.key != "permissions.deny":
+        if entry.origin.key != key:
             continue
-        tool, specifier = _tool_and_specifier(entry)
-        if tool in ("Read", "Edit") and specifier.startswith("!") and is_relative(specifier[1:]):
+        tool, specifier = _tool_and_specifier(entry)[0], path_specifier(entry)
+        if tool in _FILE_TOOLS and specifier.startswith("!") and is_relative(specifier[1:]):
             pattern = PathPattern(settings.places.cwd, relative_glob(specifier[1:], denies=True))
             later[tool] = (pattern, *later.get(tool, ()))
         elif entry.key in (DENY_READ, DENY_WRITE) and is_relative(specifier):
@@ -219,7 +232,8 @@ def _attach_exceptions(settings: Settings, entries: list[Entry]) -> None:
 
 
 _TOOLS = ("Read", "Edit", "WebFetch", "Bash")
-_UNCONSULTED = {"Write": "Edit", "MultiEdit": "Edit", "NotebookEdit": "Edit", "Glob": "Read", "Grep": "Read"}
+_USUAL_TOOL = {"Write": "Edit", "MultiEdit": "Edit", "NotebookEdit": "Edit", "Glob": "Read", "Grep": "Read"}
+_FILE_TOOLS = ("Read", "Edit", *_USUAL_TOOL)
 _REQUEST_KEYS = (
     "allow",
     "ask",

@@ -162,6 +162,7 @@ def _by_last_name(names: Iterable[str]) -> dict[str, str]:
 
 
 _NAMES = (*SECTIONS, *KEYS)
-_SECTIONS = _by_last_name(SECTIONS)
+# Claude Code has other top-level keys that begin with "auto".
+_SECTIONS = _by_last_name(name for name in SECTIONS if name != "autoMode")
 # Where a misplaced key most likely belongs.
 _HOMES = _by_last_name(("permissions.allow", "permissions.ask", "permissions.deny", *_NAMES))

@@ -1,0 +1,149 @@
+"""`stockade check`: allow, ask or deny for a tool call. It runs nothing."""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+from _json import encode_basestring_ascii  # The `json` package would cost a tenth of the start-up time.
+
+from stockade.cli import say
+from stockade.cli.options import misuse, parse
+from stockade.permissions.decision import DENY, CallError, Decision, mode_named
+from stockade.permissions.engine import Engine
+from stockade.permissions.load import build_config
+from stockade.permissions.rules import PATH_FIELDS, SHELLS, known_tool
+from stockade.policy.errors import StockadeError
+from stockade.policy.text import printable
+from stockade.settings import documents
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from stockade.cli.options import Arguments
+
+_MAIN_FIELDS = {
+    **PATH_FIELDS,
+    **dict.fromkeys((*SHELLS, "PowerShell"), "command"),
+    "WebFetch": "url",
+    "WebSearch": "query",
+    "Agent": "subagent_type",
+    "Skill": "skill",
+}
+_STATUS = {"allow": 0, "deny": 1, "ask": 3}
+_MAX_BYTES = 64 << 20
+_EXAMPLE = '{"tool_name": "Bash", "tool_input": {"command": "ls"}}'
+
+
+def main(args: list[str]) -> int:
+    arguments = parse("check", args)
+    if "--help" in arguments.values:
+        from stockade.cli import help
+
+        return help.main(["check"])
+    checker = _Checker(arguments)
+    if arguments.words:
+        return _from_words(checker, arguments)
+    if sys.stdin is None or sys.stdin.isatty():
+        raise misuse("check", "give a call, as in stockade check Bash 'git push', or JSON on standard input")
+    if "--jsonl" in arguments.values:
+        return _from_lines(checker)
+    print(_as_json(checker.from_json(sys.stdin.buffer.read(_MAX_BYTES + 1), "standard input")))
+    return 0
+
+
+class _Checker:
+    """Keeps an engine for each folder that calls have named."""
+
+    def __init__(self, arguments: Arguments) -> None:
+        self._arguments = arguments
+        self._engines: dict[str | None, Engine] = {}
+        self.mode = mode_named(arguments.values["--mode"][0]) if "--mode" in arguments.values else None
+
+    def engine(self, cwd: str | None = None) -> Engine:
+        if cwd not in self._engines:
+            settings = self._arguments.load_settings(cwd)
+            self._engines[cwd] = Engine(build_config(settings, cwd_as_given=cwd or ""))
+            for notice in settings.notices:
+                say(notice)
+        return self._engines[cwd]
+
+    def from_json(self, data: bytes, name: str) -> Decision:
+        if len(data) > _MAX_BYTES:
+            raise CallError(f"{name}: the call is larger than {_MAX_BYTES >> 20} MiB; send a smaller one")
+        try:
+            text = data.decode().removeprefix("\ufeff").strip(" \t\r\n")
+        except UnicodeDecodeError:
+            raise CallError(f"{name}: is not UTF-8; send JSON in UTF-8") from None
+        if not text.startswith("{"):
+            raise CallError(f"{name}: expected a JSON object, such as {_EXAMPLE}")
+        call = documents.parse(text, name)
+        cwd, mode = call.get("cwd"), call.get("permission_mode")
+        try:
+            if cwd is not None and not (isinstance(cwd, str) and documents.is_usable_path(cwd)):
+                raise CallError('"cwd" must be the path of a folder')
+            mode = None if mode is None else mode_named(mode)
+            tool, given = call.get("tool_name", ""), call.get("tool_input", "")
+            project = self._project(cwd)
+            return self.engine(project).decide(tool, given, self.mode or mode, cwd and os.path.abspath(cwd))
+        except CallError as failure:
+            raise CallError(printable(f"{name}: {failure}")) from None
+
+    @staticmethod
+    def _project(cwd: str | None) -> str | None:
+        """A call from a subfolder keeps this folder's rules, or a `cd` would shed them."""
+        if cwd is None:
+            return None
+        try:
+            here, there = os.getcwd(), os.path.realpath(cwd)
+        except OSError:
+            return cwd
+        has_rules = any(os.path.exists(f".claude/settings{kind}.json") for kind in ("", ".local"))
+        is_home = here == os.path.realpath(os.path.expanduser("~"))
+        return None if has_rules and not is_home and there.startswith(here + "/") else os.path.abspath(cwd)
+
+
+def _from_words(checker: _Checker, arguments: Arguments) -> int:
+    tool, *value = arguments.words
+    if "--jsonl" in arguments.values:
+        raise misuse("check", "--jsonl reads calls from standard input, and takes no others")
+    if known_tool(tool) != tool:
+        raise misuse("check", f"unknown tool {tool}; did you mean {known_tool(tool)}?")
+    if value and tool not in _MAIN_FIELDS:
+        raise misuse("check", f"{tool} has no main input; give its call as JSON on standard input")
+    if not value and tool in _MAIN_FIELDS:
+        raise misuse("check", f"{tool} needs its {_MAIN_FIELDS[tool]} as a second word")
+    decision = checker.engine().decide(tool, {_MAIN_FIELDS[tool]: value[0]} if value else {}, checker.mode)
+    if "--json" in arguments.values:
+        print(_as_json(decision))
+    else:
+        print(f"{decision.decision}: {decision.reason}")
+        rows = {"rule": decision.rule, "file": decision.file, "runs": "in the sandbox" * decision.sandboxed}
+        for name, text in rows.items():
+            if text:
+                print(f"  {name}  {printable(text)}")
+    return _STATUS[decision.decision]
+
+
+def _from_lines(checker: _Checker) -> int:
+    """One answer for each line, at once. A bad line is denied, so that answers stay in step with calls."""
+    gc.enable()
+    status = 0
+    for number, line in enumerate(sys.stdin.buffer, 1):
+        if not line.strip():
+            continue
+        try:
+            decision = checker.from_json(line, f"call {number}")
+        except StockadeError as failure:
+            say(str(failure))
+            decision, status = Decision(DENY, str(failure)), 2
+        print(_as_json(decision), flush=True)
+    return status
+
+
+def _as_json(decision: Decision) -> str:
+    constants = {None: "null", True: "true", False: "false"}
+    members = (
+        f'"{name}": {encode_basestring_ascii(value) if isinstance(value, str) else constants[value]}'
+        for name, value in decision.as_dict().items()
+    )
+    return "{" + ", ".join(members) + "}"

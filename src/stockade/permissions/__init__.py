@@ -1,0 +1,5 @@
+"""Allow, ask or deny, before a tool runs. What is not understood is never allowed.
+
+The engine imports only `policy`. `load` and `api` join it to the settings. A check is a short-lived
+process, so modules that only some calls need are imported where the call arises.
+"""

@@ -1,0 +1,42 @@
+"""Everything that decisions depend on, once the settings are read."""
+
+from __future__ import annotations
+
+from stockade.permissions.decision import ALLOW, ASK, DEFAULT, DENY
+from stockade.permissions.rules import RuleList
+from stockade.permissions.wildcards import Patterns
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from stockade.policy.verdict import Rule
+
+
+class Config:
+    """Paths are canonical. A switch that restricts is kept as its rule, so that a decision can name it."""
+
+    def __init__(self, cwd: str, home: str, resolve: Callable[[str], tuple[str, tuple[str, ...]]]) -> None:
+        self.cwd = cwd
+        self.home = home
+        self.resolve = resolve  # An absolute path's real place as of now, and the symlinks on the way.
+        self.directories = [cwd]
+        self.aliases: dict[str, str] = {}  # How the user spells a folder that lies behind a symlink.
+        self.exported: frozenset[str] = frozenset()
+        self.settings_paths: list[str] = []
+
+        self.allow, self.ask, self.deny = RuleList(ALLOW), RuleList(ASK), RuleList(DENY)
+        self.mode = DEFAULT
+        self.disabled_modes: dict[str, Rule] = {}
+        self.block_reads: Rule | None = None
+        self.block_writes: Rule | None = None
+        self.never_ask: Rule | None = None
+        self.managed_domains_skip_ask = False
+
+        self.sandbox = False
+        self.auto_allow: Rule | None = None
+        self.may_leave_sandbox = True
+        self.excluded = Patterns()
+
+        self.auto_lists: dict[str, list[str]] = {}
+        self.classify_all_shell = False

@@ -1,0 +1,104 @@
+"""The order of a decision: deny rules, then what always asks, then the mode and the allow rules."""
+
+from __future__ import annotations
+
+from stockade.permissions import tools
+from stockade.permissions.decision import (
+    ASK,
+    AUTO,
+    DEFAULT,
+    DENY,
+    DONT_ASK,
+    PLAN,
+    REVIEW,
+    CallError,
+    Decision,
+    by_rule,
+    mode_named,
+)
+from stockade.permissions.rules import PATH_FIELDS, SHELLS, mcp_name
+from stockade.policy.text import printable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Mapping
+
+    from stockade.permissions.auto import Classifier, Reviewer
+    from stockade.permissions.config import Config
+
+_LONGEST_NAME = 1_000
+
+
+class Engine:
+    """With `interactive` false nobody can be asked, so every ask is a deny."""
+
+    def __init__(
+        self, config: Config, classifier: Classifier | None = None, *, interactive: bool = True
+    ) -> None:
+        self.config = config
+        self._interactive = interactive
+        self._shell_tool: Callable[[Config, tools.Call], Decision] | None = None
+        self._reviewer: Reviewer | None = None
+        if classifier is not None and AUTO not in config.disabled_modes:
+            from stockade.permissions import auto
+
+            self._reviewer = auto.Reviewer(config, classifier)
+
+    def decide(
+        self,
+        tool: str,
+        given: Mapping[str, object],
+        mode: str | None = None,
+        cwd: str | None = None,
+        messages: Iterable[Mapping[str, object]] = (),
+    ) -> Decision:
+        config = self.config
+        if not isinstance(tool, str) or not 0 < len(tool) < _LONGEST_NAME or tool != tool.strip():
+            raise CallError('"tool_name" must be the name of a tool, such as "Bash"')
+        if not hasattr(given, "items"):
+            raise CallError('"tool_input" must be an object, such as {"command": "ls"}')
+        wanted = config.mode if mode is None else mode_named(mode)
+        name = mcp_name(tool) if tool.startswith("mcp__") else tool
+        call = tools.Call(
+            name, given, DEFAULT if wanted in config.disabled_modes else wanted, cwd or config.cwd
+        )
+        decision = self._by_rules(call)
+        if decision.decision == REVIEW:
+            decision.decision = ASK
+            if self._reviewer and (call.mode == AUTO or (call.mode == PLAN and name in SHELLS)):
+                decision.decision, decision.reason = self._reviewer.review(call, messages)
+            elif call.mode == AUTO:
+                decision.reason += ", and auto mode has no classifier"
+        elif self._reviewer and call.mode == AUTO and decision.allowed:
+            self._reviewer.allowed()
+        if decision.decision == ASK and call.mode != wanted:
+            decision.reason += f"; {wanted} mode is disabled in {config.disabled_modes[wanted].origin.file}"
+        if decision.decision == ASK and (why := self._why_not_ask(call)):
+            decision.decision = DENY
+            decision.reason += f", and {why}"
+        decision.reason = printable(decision.reason)
+        return decision
+
+    def _by_rules(self, call: tools.Call) -> Decision:
+        config, tool = self.config, call.tool
+        if rule := config.deny.for_tool(tool) or config.deny.for_input(tool, call.given):
+            return by_rule(DENY, f"this {tool} call", rule)
+        call.asked = config.ask.for_input(tool, call.given) or config.ask.for_tool(tool)
+        if tool in SHELLS:
+            if self._shell_tool is None:
+                from stockade.permissions.bash import shell_tool
+
+                self._shell_tool = shell_tool
+            return self._shell_tool(config, call)
+        if tool in PATH_FIELDS:
+            return tools.file_tool(config, call)
+        if tool == "WebFetch":
+            return tools.web_fetch(config, call)
+        return tools.powershell(config, call) if tool == "PowerShell" else tools.other_tool(config, call)
+
+    def _why_not_ask(self, call: tools.Call) -> str:
+        if call.mode == DONT_ASK:
+            return "dontAsk mode denies what it would ask about"
+        if self.config.never_ask:
+            return f"denyInsteadOfPrompting is set in {self.config.never_ask.origin.file}"
+        return "" if self._interactive else "nobody can be asked"

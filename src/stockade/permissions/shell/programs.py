@@ -1,0 +1,310 @@
+"""What well-known programs do with their arguments: which only read, and which words are files."""
+
+from __future__ import annotations
+
+from stockade.permissions.shell.options import among, split
+from stockade.permissions.shell.script import GLOB, HOLE, Expanded, kinds, program_name, tail
+from stockade.permissions.shell.wrappers import FIND_RUNS
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+# How a file is used. Denies bind every use.
+READ = "read"  # Outside the working directories it needs approval, whatever Bash pattern matches.
+CONSULT = "consult"  # Outside them, the command is no longer read-only.
+MEASURE = "measure"  # Allowed anywhere.
+WRITE = "write"  # Needs approval as an edit, whatever Bash rule matches.
+CHANGE = "change"  # Approved along with its command, unless it is protected.
+REMOVE = "remove"  # As CHANGE, with everything beneath it.
+WRITING = (WRITE, CHANGE, REMOVE)
+
+
+class Effects:
+    """`edits` is true for what acceptEdits approves. `exact_only` commands need a rule without a wildcard."""
+
+    __slots__ = ("edits", "exact_only", "files", "read_only")
+
+    def __init__(
+        self,
+        files: list[tuple[str, str]],
+        *,
+        read_only: bool = False,
+        edits: bool = False,
+        exact_only: bool = False,
+    ) -> None:
+        self.files = files
+        self.read_only = read_only
+        self.edits = edits
+        self.exact_only = exact_only
+
+
+class _Reader:
+    """A read-only program. Options are given as lists with spaces between.
+
+    `text` options take a value that is no file, `files` one that is read, and `outputs` one that is
+    written. `unsafe` ones write, run or open something more. The first operand is a pattern unless one of
+    `patterns` is given. `use` is how the operands are used, or empty if they are not files.
+    """
+
+    def __init__(
+        self,
+        text: str = "",
+        *,
+        files: str = "",
+        outputs: str = "",
+        unsafe: str = "",
+        patterns: str = "",
+        use: str = READ,
+        lists: bool = False,
+        acts: bool = False,
+    ) -> None:
+        self.text, self.files, self.outputs = text.split(), files.split(), outputs.split()
+        self.valued = self.text + self.files + self.outputs
+        self.unsafe = unsafe.split() + self.outputs
+        self.patterns = patterns.split()
+        self.use = use
+        self.lists = lists  # Without an operand, it reads the current folder.
+        self.acts = acts  # Some option writes or runs.
+
+
+_SEARCH = "-e -m -A -B -C --regexp --max-count --after-context --before-context --context"
+_GREP = _Reader(
+    _SEARCH + " -d -D --include --exclude --exclude-dir --label",
+    files="-f --file --exclude-from",
+    patterns="-e -f --regexp --file",
+    lists=True,
+)
+_READERS = {
+    **dict.fromkeys(("echo", "pwd", "which", "tr", "whoami", "id", "uname", "basename", "dirname"), _Reader(use="")),
+    **dict.fromkeys(("true", "false", "sleep", ":"), _Reader(use="")),
+    **dict.fromkeys(("cat", "nl", "tac"), _Reader()),
+    **dict.fromkeys(("head", "tail"), _Reader("-n -c --lines --bytes")),
+    **dict.fromkeys(("grep", "egrep", "fgrep"), _GREP),
+    **dict.fromkeys(("sha256sum", "sha1sum", "md5sum"), _Reader(unsafe="-c --check", use=CONSULT)),
+    "ls": _Reader(lists=True),
+    "wc": _Reader(unsafe="--files0-from"),
+    "stat": _Reader("-c --format --printf"),
+    "diff": _Reader("-I -x", files="-X --from-file --to-file --exclude-from", unsafe="-l --paginate"),
+    "du": _Reader(unsafe="--files0-from -X --exclude-from", use=MEASURE),
+    "df": _Reader(use=MEASURE),
+    "realpath": _Reader(use=MEASURE),
+    "cut": _Reader("-b -c -d -f --delimiter --output-delimiter", use=CONSULT),
+    "sort": _Reader(
+        "-k -t -S --key --field-separator",
+        files="--random-source",
+        outputs="-o --output",
+        unsafe="-T --temporary-directory --compress-program --files0-from",
+        use=CONSULT,
+        acts=True,
+    ),
+    "file": _Reader(unsafe="-m -f -C -z -Z -p --magic-file --files-from --compile --uncompress", use=CONSULT, acts=True),
+    "tree": _Reader(unsafe="-o -R --fromfile --infofile --gitfile --hintro --houtro", use=CONSULT, lists=True, acts=True),
+    "rg": _Reader(
+        _SEARCH + " -g -t -T -r -j -M -E -d --glob --iglob --type --type-not --replace",
+        files="-f --file --ignore-file",
+        unsafe="--pre --pre-glob --hostname-bin -z --search-zip",
+        patterns="-e -f --regexp --file --files",
+        use=CONSULT,
+        lists=True,
+        acts=True,
+    ),
+}  # fmt: skip
+# Not read-only, but denies bind the files that they are given.
+_OTHER_READERS = frozenset((
+    "less", "more", "base64", "base32", "xxd", "od", "hexdump", "strings", "awk", "paste", "rev", "fold", "comm",
+    "cmp", "column", "zcat", "bat", "source", ".",
+))  # fmt: skip
+_EXACT_ONLY = frozenset(("watch", "setsid", "ionice", "flock"))
+_FIND_WRITES = ("-fprint", "-fprint0", "-fprintf", "-fls")
+_FIND_ACTS = frozenset((*FIND_RUNS, *_FIND_WRITES, "-delete", "-files0-from"))
+# For each file command: the options that acceptEdits accepts, those with a value, and the use.
+_FILE_COMMANDS = {
+    "mkdir": ("-p -v -m --parents --verbose --mode", "-m --mode", CHANGE),
+    "touch": ("-a -c -m -d -t --no-create --date", "-d -t -r --date --reference", CHANGE),
+    "rm": ("-f -r -R -d -v -i --force --recursive --dir --verbose", "", REMOVE),
+    "rmdir": ("-v --verbose --ignore-fail-on-non-empty", "", REMOVE),
+    "unlink": (None, "", REMOVE),
+    "shred": (None, "-n -s", CHANGE),
+    "truncate": (None, "-s -r --size --reference", CHANGE),
+    "chmod": (None, "", CHANGE),
+    "chown": (None, "", CHANGE),
+    "tee": (None, "", WRITE),
+}
+_NOTHING = Effects([])
+
+
+def effects(words: list[str]) -> Effects:
+    name, args = program_name(words[0]), words[1:]
+    if name in _READERS:
+        found = _reader(_READERS[name], args)
+    elif name in _SPECIAL:
+        found = _SPECIAL[name](args)
+    elif name in _FILE_COMMANDS:
+        accepted, valued, use = _FILE_COMMANDS[name]
+        options, operands = split(args, valued.split())
+        edits = accepted is not None and all(option in accepted.split() for option, _ in options)
+        found = Effects([(use, word) for word in operands if word != "/dev/null"], edits=edits)
+    elif name in ("cp", "mv", "ln", "install"):
+        found = _copy(name, args)
+    elif name in _OTHER_READERS:
+        return Effects([(CONSULT, word) for word in split(args, ())[1][name == "awk" :]])
+    else:
+        return Effects([], exact_only=True) if name in _EXACT_ONLY else _NOTHING
+    if words[0] != name:  # Some other program of the same name.
+        found.read_only = found.edits = False
+    return found
+
+
+def _has_glob(args: list[str]) -> bool:
+    """A glob could match a file that is named like an option."""
+    return any(kinds(word) & GLOB for word in args)
+
+
+def _reader(program: _Reader, args: list[str]) -> Effects:
+    if not program.use:
+        return Effects([], read_only=True)
+    options, operands = split(args, program.valued)
+    if program.patterns and not any(among(name, program.patterns) for name, _ in options):
+        operands = operands if _has_glob(operands[:1]) else operands[1:]
+    files = [
+        (program.use, word) for word in operands or ["."] * program.lists if word not in ("-", "/dev/null")
+    ]
+    safe = not (program.acts and _has_glob(args))
+    for name, value in options:
+        safe = safe and not among(name, program.unsafe)
+        if value and (kinds(value) & GLOB or not among(name, program.text)):
+            files.append((CHANGE if among(name, program.outputs) else program.use, value))
+    return Effects(files, read_only=safe)
+
+
+def _copy(name: str, args: list[str]) -> Effects:
+    options, sources = split(args, ("-t", "-S", "-m", "--target-directory", "--suffix"))
+    targets = [value for option, value in options if among(option, ("-t", "--target-directory"))]
+    if not targets and len(sources) > 1:
+        targets = [sources.pop()]
+    files = [(CONSULT, source) for source in sources] + [(CHANGE, target) for target in targets]
+    files += [(REMOVE, source) for source in sources if name == "mv"]
+    for target in targets:  # It may be a folder.
+        files += [(CHANGE, _beneath(target, source)) for source in sources]
+    return Effects(files, edits=name == "cp" and not options and not _has_glob(args))
+
+
+def _beneath(folder: str, source: str) -> str:
+    text = f"{folder}/{source.rstrip('/').rpartition('/')[2]}"
+    return Expanded(text, folder.kinds, folder.holes) if isinstance(folder, Expanded) else text
+
+
+def _find(args: list[str]) -> Effects:
+    start = next((at for at, word in enumerate(args) if word not in ("-H", "-L", "-P", "-E", "-x", "--")), 0)
+    end = next((at for at, word in enumerate(args) if at >= start and word[:1] in "-(!"), len(args))
+    files = [(READ, word) for word in args[start:end] or ["."]]
+    for before, word in zip(args, args[1:], strict=False):  # noqa: RUF007
+        if before in _FIND_WRITES:
+            files.append((CHANGE, word))
+    acts = not _FIND_ACTS.isdisjoint(args)
+    files += [(CHANGE, word) for word in args[start:end] if "-delete" in args]
+    plain = not (acts or _has_glob(args) or "".join(args[start : start + 1]).startswith(("-D", "-O", "-f")))
+    return Effects(files, read_only=plain, exact_only=acts or any(HOLE in word for word in args))
+
+
+def _sed(args: list[str]) -> Effects:
+    from stockade.permissions.shell.sed import Sed
+
+    sed = Sed(args)
+    files = [(CONSULT, word) for word in (*sed.files, *sed.script_files, *sed.read)]
+    files += [(CHANGE, word) for word in (*sed.written, *(sed.files if sed.in_place else ()))]
+    plain = sed.filters and not _has_glob(args)
+    return Effects(files, read_only=plain and not sed.in_place, edits=plain)
+
+
+def _git(args: list[str]) -> Effects:
+    from stockade.permissions.shell.git import inspect
+
+    read_only, read, written = inspect(args)
+    files = [(CONSULT, word) for word in read] + [(CHANGE, word) for word in written]
+    return Effects(files, read_only=read_only and not _has_glob(args))
+
+
+def _jq(args: list[str]) -> Effects:
+    options, operands = split(args, ())
+    plain = all(
+        name in ("-r", "-c", "-s", "-S", "-e", "-j", "-n", "-R", "-M", "--raw-output") for name, _ in options
+    )
+    # A filter can print the environment, or load a file.
+    reaches = any(word in "".join(operands[:1]) for word in ("env", "ENV", "import", "include"))
+    return Effects(
+        [(CONSULT, word) for word in operands[plain:]],
+        read_only=plain and not reaches and not _has_glob(operands[:1]),
+    )
+
+
+def _uniq(args: list[str]) -> Effects:
+    operands = split(args, ("-f", "-s", "-w"))[1]
+    return Effects(
+        list(zip((CONSULT, CHANGE), operands, strict=False)), read_only=not operands and not _has_glob(args)
+    )
+
+
+def _dd(args: list[str]) -> Effects:
+    uses = {"if=": CONSULT, "of=": CHANGE}
+    return Effects([(uses[word[:3]], tail(word, 3)) for word in args if word[:3] in uses])
+
+
+def _date(args: list[str]) -> Effects:
+    options, operands = split(args, ("-d", "--date", "-I?"))
+    plain = all(
+        name in ("-u", "-d", "-I", "-R", "--utc", "--date", "--iso-8601", "--rfc-3339") for name, _ in options
+    )
+    return Effects(
+        [], read_only=plain and all(word.startswith("+") for word in operands) and not _has_glob(args)
+    )
+
+
+def _ps(args: list[str]) -> Effects:
+    """BSD's `e`, macOS's `-E` and the column `environ` print every process's variables."""
+    options, operands = split(args, ("-o", "-O", "-p", "-u", "-U", "-C", "--sort", "--format"))
+    shows = any("e" in word for word in operands) or any(
+        name == "-E" or "env" in value for name, value in options
+    )
+    letters = {name for name, _ in options}
+    as_bsd = "-e" in letters and "-x" in letters  # procps then reads the options without their dash.
+    return Effects([], read_only=not (shows or as_bsd or _has_glob(args)))
+
+
+def _docker(args: list[str]) -> Effects:
+    options, _ = split(args[1:], ("-f", "-n", "--filter", "--format"))
+    plain = all(
+        name in ("-a", "-q", "-l", "-s", "-f", "-n", "--all", "--quiet", "--filter", "--format", "--no-trunc")
+        for name, _ in options
+    )
+    return Effects([], read_only=plain and args[:1] in (["ps"], ["images"]) and not _has_glob(args))
+
+
+def _printf(args: list[str]) -> Effects:
+    """`-v` and `%n` set variables."""
+    first = "".join(args[:1])
+    sets = first.startswith("-") or any(
+        part.lstrip("0123456789.-+ #*l").startswith("n") for part in first.split("%")[1:]
+    )
+    return Effects([], read_only=not sets and not _has_glob(args[:1]))
+
+
+def _test(args: list[str]) -> Effects:
+    return Effects([], read_only="-v" not in args and "-R" not in args and not _has_glob(args))
+
+
+_SPECIAL: dict[str, Callable[[list[str]], Effects]] = {
+    "find": _find,
+    "sed": _sed,
+    "git": _git,
+    "jq": _jq,
+    "uniq": _uniq,
+    "dd": _dd,
+    "date": _date,
+    "ps": _ps,
+    "docker": _docker,
+    "printf": _printf,
+    "test": _test,
+    "[": _test,
+}
