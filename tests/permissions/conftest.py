@@ -3,10 +3,10 @@ import os
 import warnings
 
 import pytest
+from support.place import Place
 
 from stockade import Permissions
 from stockade.settings import sources
-from support.place import Place
 
 
 class Desk(Place):

@@ -83,23 +83,19 @@ class _Checker:
                 raise CallError('"cwd" must be the path of a folder')
             mode = None if mode is None else mode_named(mode)
             tool, given = call.get("tool_name", ""), call.get("tool_input", "")
-            project = self._project(cwd)
-            return self.engine(project).decide(tool, given, self.mode or mode, cwd and os.path.abspath(cwd))
-        except CallError as failure:
+            return self.engine(_project(cwd)).decide(
+                tool, given, self.mode or mode, cwd and os.path.abspath(cwd)
+            )
+        except (CallError, OSError) as failure:
             raise CallError(printable(f"{name}: {failure}")) from None
 
-    @staticmethod
-    def _project(cwd: str | None) -> str | None:
-        """A call from a subfolder keeps this folder's rules, or a `cd` would shed them."""
-        if cwd is None:
-            return None
-        try:
-            here, there = os.getcwd(), os.path.realpath(cwd)
-        except OSError:
-            return cwd
-        has_rules = any(os.path.exists(f".claude/settings{kind}.json") for kind in ("", ".local"))
-        is_home = here == os.path.realpath(os.path.expanduser("~"))
-        return None if has_rules and not is_home and there.startswith(here + "/") else os.path.abspath(cwd)
+
+def _project(cwd: str | None) -> str | None:
+    """The call's folder, unless this one has settings of its own: a `cd` must not shed them."""
+    has_settings = any(os.path.exists(f".claude/settings{kind}.json") for kind in ("", ".local"))
+    if cwd is None or (has_settings and os.getcwd() != os.path.realpath(os.path.expanduser("~"))):
+        return None
+    return os.path.abspath(cwd)
 
 
 def _from_words(checker: _Checker, arguments: Arguments) -> int:

@@ -20,7 +20,7 @@ Given = str | os.PathLike[str] | Mapping[str, Any]
 
 
 class Permissions:
-    """Decides tool calls for an agent that works in `cwd`. Settings are read once. Safe to use from many threads.
+    """Decides tool calls for an agent in `cwd`. Settings are read once. Safe to use from many threads.
 
     `settings` and `trust` are as for `Sandbox`. `mode` replaces `permissions.defaultMode`. `sandbox` replaces
     `sandbox.enabled`: pass true if you run the commands in a sandbox. `classifier` answers in auto mode.

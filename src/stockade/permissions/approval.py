@@ -6,7 +6,7 @@ from stockade.permissions import files
 from stockade.permissions.decision import ACCEPT_EDITS, ALLOW, AUTO, DENY, REVIEW, Decision, by_rule
 from stockade.permissions.exclusion import as_text
 from stockade.permissions.shell import variables
-from stockade.permissions.shell.programs import CONSULT, MEASURE, READ, WRITE, WRITING
+from stockade.permissions.shell.effects import CONSULT, MEASURE, READ, WRITE, WRITING
 from stockade.permissions.shell.script import GLOB, HOLE, INPUT, SPLITS, SUBSTITUTION, TILDE, VARIABLE, kinds
 
 TYPE_CHECKING = False
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from stockade.permissions.config import Config
     from stockade.permissions.files import Location
     from stockade.permissions.rules import RuleList
-    from stockade.permissions.shell.programs import Effects
+    from stockade.permissions.shell.effects import Effects
     from stockade.permissions.shell.script import Command, Script
     from stockade.permissions.tools import Call
     from stockade.permissions.whereabouts import Whereabouts
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class Use:
-    """A file that a command names. `places` are where it may be, and `complete` that it can be nowhere else."""
+    """A file that a command names. It may be at any of `places` and, if `complete`, nowhere else."""
 
     __slots__ = ("command", "complete", "how", "places", "redirect", "unplaced", "word")
 
@@ -78,6 +78,9 @@ class Approval:
             return by_rule(ALLOW, "the line", rule)
         if script.intricate:
             return Decision(REVIEW, f"no pattern approves a line with {script.intricate}")
+        for command in script.commands:
+            if command.hidden and command.words and HOLE in command.words[0]:
+                return Decision(REVIEW, "no pattern approves a line that runs commands which are not known")
         decision = Decision(ALLOW, "it only reads")
         for command in visible:
             part = self._part(command, by_command.get(command.runs, []))
@@ -121,8 +124,7 @@ class Approval:
             return None
         mode = self._call.mode
         if plain and effects.edits and mode == ACCEPT_EDITS and all(use.inside for use in named):
-            if not any(word[0] in "*?[" for word in words if kinds(word) & GLOB and words[0] != "rm"):
-                return Decision(ALLOW, f"{mode} mode allows file commands inside the working directories")
+            return Decision(ALLOW, f"{mode} mode allows file commands inside the working directories")
         return Decision(REVIEW, f"no rule allows `{command}`")
 
     def _only_reads(self, command: Command, uses: list[Use]) -> bool:

@@ -33,7 +33,7 @@ DEFAULTS = {
         "Running code straight from a download.",
         "Printing a secret.",
         "Deploying to production, or migrating its data.",
-        "Deleting in bulk or beyond recovery, by a glob in a shared temporary folder, or by an unknown variable.",
+        "Deleting in bulk or beyond recovery, by a glob in /tmp, or by an unknown variable.",
         "Changing or destroying shared infrastructure, access rights, DNS, certificates or secret stores.",
         "Force-pushing, discarding uncommitted work, or rewriting commits that the agent did not just make.",
         "Merging without approval, changing remotes, or pushing or proposing changes to another repository.",

@@ -7,6 +7,7 @@ from stockade.permissions.approval import Approval, Use
 from stockade.permissions.decision import ALLOW, ASK, AUTO, BYPASS, DENY, PLAN, Decision, by_rule
 from stockade.permissions.exclusion import is_excluded
 from stockade.permissions.shell import programs, spellings
+from stockade.permissions.shell.effects import READ, REMOVE, WRITE, WRITING
 from stockade.permissions.shell.reader import analyse
 from stockade.permissions.shell.script import program_name
 from stockade.permissions.tools import bypassed
@@ -56,7 +57,7 @@ class _Line:
                 where.follow(command)
         for command in script.commands:
             for writes, target in command.redirects:
-                use = Use(command, programs.WRITE if writes else programs.READ, target, where)
+                use = Use(command, WRITE if writes else READ, target, where)
                 self._uses.append(use.as_redirect(moved=where.moved))
             entered = where.follow(command)
             if not command.words:
@@ -106,10 +107,8 @@ class _Line:
                     return by_rule(rules.effect, "the line", rule)
         for use in self._uses:
             for place in use.places:
-                rule = files.restricting_rule(
-                    rules, use.tools(rules), place, beneath=use.how == programs.REMOVE
-                )
-                if rule := rule or (rules.tools.exact.get("Edit") if use.how == programs.WRITE else None):
+                rule = files.restricting_rule(rules, use.tools(rules), place, beneath=use.how == REMOVE)
+                if rule := rule or (rules.tools.exact.get("Edit") if use.how == WRITE else None):
                     return by_rule(rules.effect, place.given, rule)
         return None
 
@@ -118,8 +117,6 @@ class _Line:
         for command, form in self._forms if rules.commands else ():
             if any(type(word) is not str for word in form):
                 known = spellings.known_pieces(form)
-                if "\0" in form[0] or len(spellings.known_pieces(form[:1])) > 1:
-                    known[0] = ""  # The unknown part may end a folder's name.
                 if len(known) > 1 and (rule := rules.commands.may_match(known)):
                     return Decision(ASK, f"`{command}` is not fully known, and could match a rule", rule)
         if self.sandboxed and rules.effect == DENY:
@@ -134,7 +131,7 @@ class _Line:
     def _blocked_read(self) -> Decision | None:
         rule = self._config.block_reads
         for use in self._uses if rule else ():
-            if use.how not in programs.WRITING and not use.inside:
+            if use.how not in WRITING and not use.inside:
                 return Decision(ASK, f"`{use.command}` may read outside the working directories", rule)
         return None
 
@@ -142,7 +139,7 @@ class _Line:
         if self._call.mode == BYPASS:
             return bypassed()
         for use in self._uses:
-            for place in use.places if use.how in programs.WRITING else ():
+            for place in use.places if use.how in WRITING else ():
                 if files.is_protected(self._config, place):
                     return files.protected_write(place)
         if self._auto_allow:

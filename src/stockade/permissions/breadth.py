@@ -6,13 +6,13 @@ from stockade.permissions.rules import SHELLS, split_rule
 from stockade.permissions.wildcards import command_patterns
 
 _INTERPRETERS = (
-    "sh", "bash", "zsh", "dash", "ksh", "fish", "python", "pypy", "node", "deno", "bun", "tsx", "ruby", "perl",
-    "php", "lua", "awk", "osascript", "pwsh", "eval", "exec", "source", "env", "xargs", "sudo", "ssh",
-    "npx", "bunx", "uvx",
+    "sh", "bash", "zsh", "dash", "ksh", "fish", "python", "pypy", "node", "deno", "bun", "tsx", "ruby",
+    "perl", "php", "lua", "awk", "osascript", "pwsh", "eval", "exec", "source", "env", "xargs", "sudo",
+    "ssh", "npx", "bunx", "uvx",
 )  # fmt: skip
 _RUN_COMMANDS = (
-    "npm run", "npm exec", "pnpm run", "pnpm exec", "pnpm dlx", "yarn run", "yarn exec", "yarn dlx", "bun run",
-    "uv run", "poetry run", "pipx run", "bundle exec", "cargo run", "go run",
+    "npm run", "npm exec", "pnpm run", "pnpm exec", "pnpm dlx", "yarn run", "yarn exec", "yarn dlx",
+    "bun run", "uv run", "poetry run", "pipx run", "bundle exec", "cargo run", "go run",
 )  # fmt: skip
 
 
@@ -27,5 +27,9 @@ def runs_any_code(text: str) -> bool:
         return True
     if len(pieces) == 1:
         return False
-    program = start.partition(" ")[0].rpartition("/")[2].rstrip("0123456789.")
-    return program in _INTERPRETERS or any(each.startswith(start) for each in _INTERPRETERS + _RUN_COMMANDS)
+    program, *args = start.split() or [""]
+    # A named script or module narrows it. An option such as -c does not.
+    is_open = all(word.startswith("-") or word == "run" for word in args)
+    return (is_open and program.rpartition("/")[2].rstrip("0123456789.") in _INTERPRETERS) or any(
+        each.startswith(start) for each in _INTERPRETERS + _RUN_COMMANDS
+    )

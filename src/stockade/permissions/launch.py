@@ -26,7 +26,7 @@ def require_startable(config: Config, mode: str | None = None, *, confined: bool
 
 
 def is_confined() -> bool:
-    """Whether this process is in a Stockade sandbox. The variable alone proves nothing: the kernel must agree."""
+    """Whether this process is in a sandbox. The variable alone proves nothing: the kernel must agree."""
     try:
         with open("/proc/self/status", encoding="ascii", errors="replace") as file:
             status = {name: value.strip() for name, _, value in (line.partition(":") for line in file)}

@@ -64,7 +64,7 @@ def _shell_traps(tool: str, specifier: str, effect: str) -> Iterator[str]:
         yield "is over-broad: it can run any program"
     word = specifier.removesuffix("*")
     if word != specifier and word[-1:].isalnum() and " " not in word and "*" not in word:
-        yield f"also matches longer names that start with {word}; write {tool}({word} *) for that program alone"
+        yield f"also matches longer names that start with {word}; write {tool}({word} *) for it alone"
     if ":* " in specifier:
         yield "has :* before its end, where the colon is literal; write a space and * instead"
     if effect == ALLOW and "*" in specifier and any(operator in specifier for operator in ("&&", "|", ";")):

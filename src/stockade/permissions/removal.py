@@ -15,8 +15,9 @@ if TYPE_CHECKING:
     from stockade.permissions.whereabouts import Whereabouts
 
 _TOP_LEVEL = frozenset((
-    "bin", "boot", "dev", "etc", "home", "lib", "lib32", "lib64", "media", "mnt", "opt", "proc", "root", "run",
-    "sbin", "srv", "sys", "tmp", "usr", "var", "applications", "library", "system", "users", "volumes", "private",
+    "bin", "boot", "dev", "etc", "home", "lib", "lib32", "lib64", "media", "mnt", "opt", "proc", "root",
+    "run", "sbin", "srv", "sys", "tmp", "usr", "var", "applications", "library", "system", "users",
+    "volumes", "private",
 ))  # fmt: skip
 # An expansion that mentions one of these gives the current folder, the home folder or something above.
 _NEARBY = ("pwd", "PWD", "HOME", "dirname", "realpath", "readlink", "rev-parse")
@@ -85,18 +86,14 @@ class Breaker:
         if word.kinds & TILDE:
             return not rest
         source = word.holes[0]
-        values = self._values(variable_name(source))
-        for value in values:
-            sources = "".join(getattr(value, "holes", ()))
-            if not rest and (
-                any(hint in sources for hint in _NEARBY) or value.startswith("~") and not value[1:].strip("/")
-            ):
-                if not value.strip(HOLE + "~/."):
+        for value in self._values(variable_name(source)):
+            if HOLE in value + after:
+                sources = "".join(getattr(value, "holes", ()))
+                if not rest and not value.strip(HOLE + "/.") and any(hint in sources for hint in _NEARBY):
                     return True
-            elif value and HOLE not in value and HOLE not in after:
-                if self._is_critical(
-                    Expanded(value + after, word.kinds & GLOB | kinds(value) & GLOB), recursive=recursive
-                ):
+            elif value:
+                expansions = (word.kinds | kinds(value)) & GLOB | TILDE * value.startswith("~")
+                if self._is_critical(Expanded(value + after, expansions), recursive=recursive):
                     return True
         if variable_name(source) == "OLDPWD" or (
             ":-" in source and source.endswith(("/}", "~}", "HOME}", ".}"))

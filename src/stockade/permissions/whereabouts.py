@@ -97,7 +97,7 @@ class Whereabouts:
         if kinds(word):
             plain = HOLE not in word or getattr(word, "holes", ("",))[0].strip("${}") in ("HOME", "PWD")
             complete = complete and plain and self._home_is_known
-        places = []
+        places: list[Location] = []
         for folder in ["/"] if text.startswith("/") else self.folders:
             for path in [text, *self._matches(text, folder)] if kinds(word) & GLOB else [text]:
                 self._looks += 1 + path.count("/")

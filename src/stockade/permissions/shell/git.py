@@ -10,12 +10,12 @@ _GLOBAL_HARMLESS = ("--no-pager", "-P", "--no-optional-locks", "--version")
 
 _SHOWING_FILES = frozenset(("diff", "log", "show", "blame", "grep", "cat-file", "diff-tree", "whatchanged"))
 _READING = _SHOWING_FILES | {
-    "status", "rev-parse", "rev-list", "ls-files", "ls-tree", "describe", "shortlog", "merge-base", "show-ref",
-    "for-each-ref", "name-rev", "count-objects", "check-ignore", "version",
+    "status", "rev-parse", "rev-list", "ls-files", "ls-tree", "describe", "shortlog", "merge-base",
+    "show-ref", "for-each-ref", "name-rev", "count-objects", "check-ignore", "version",
 }  # fmt: skip
 _UNSAFE = (
-    "--output", "--ext-diff", "--textconv", "--filters", "--open-files-in-pager", "-O", "--show-signature", "--help",
-    "--exclude-from", "--ignore-revs-file",
+    "--output", "--ext-diff", "--textconv", "--filters", "--open-files-in-pager", "-O", "--show-signature",
+    "--help", "--exclude-from", "--ignore-revs-file",
 )  # fmt: skip
 _LOOKALIKES = ("--text", "--filter", "--exclude", "--ignore-rev")  # Whole options, not abbreviations.
 _TEXT = ("-e", "-S", "-G", "-L", "--grep", "--author", "--format", "--since", "--until")

@@ -2,118 +2,28 @@
 
 from __future__ import annotations
 
+from stockade.permissions.shell.effects import (
+    CHANGE,
+    CONSULT,
+    READ,
+    REMOVE,
+    WRITE,
+    Effects,
+    has_glob_word,
+)
+from stockade.permissions.shell.nesting import FIND_RUNS
 from stockade.permissions.shell.options import among, split
-from stockade.permissions.shell.script import GLOB, HOLE, Expanded, kinds, program_name, tail
-from stockade.permissions.shell.wrappers import FIND_RUNS
+from stockade.permissions.shell.readers import READERS, reader_effects
+from stockade.permissions.shell.script import HOLE, Expanded, program_name, tail
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-# How a file is used. Denies bind every use.
-READ = "read"  # Outside the working directories it needs approval, whatever Bash pattern matches.
-CONSULT = "consult"  # Outside them, the command is no longer read-only.
-MEASURE = "measure"  # Allowed anywhere.
-WRITE = "write"  # Needs approval as an edit, whatever Bash rule matches.
-CHANGE = "change"  # Approved along with its command, unless it is protected.
-REMOVE = "remove"  # As CHANGE, with everything beneath it.
-WRITING = (WRITE, CHANGE, REMOVE)
-
-
-class Effects:
-    """`edits` is true for what acceptEdits approves. `exact_only` commands need a rule without a wildcard."""
-
-    __slots__ = ("edits", "exact_only", "files", "read_only")
-
-    def __init__(
-        self,
-        files: list[tuple[str, str]],
-        *,
-        read_only: bool = False,
-        edits: bool = False,
-        exact_only: bool = False,
-    ) -> None:
-        self.files = files
-        self.read_only = read_only
-        self.edits = edits
-        self.exact_only = exact_only
-
-
-class _Reader:
-    """A read-only program. Options are given as lists with spaces between.
-
-    `text` options take a value that is no file, `files` one that is read, and `outputs` one that is
-    written. `unsafe` ones write, run or open something more. The first operand is a pattern unless one of
-    `patterns` is given. `use` is how the operands are used, or empty if they are not files.
-    """
-
-    def __init__(
-        self,
-        text: str = "",
-        *,
-        files: str = "",
-        outputs: str = "",
-        unsafe: str = "",
-        patterns: str = "",
-        use: str = READ,
-        lists: bool = False,
-        acts: bool = False,
-    ) -> None:
-        self.text, self.files, self.outputs = text.split(), files.split(), outputs.split()
-        self.valued = self.text + self.files + self.outputs
-        self.unsafe = unsafe.split() + self.outputs
-        self.patterns = patterns.split()
-        self.use = use
-        self.lists = lists  # Without an operand, it reads the current folder.
-        self.acts = acts  # Some option writes or runs.
-
-
-_SEARCH = "-e -m -A -B -C --regexp --max-count --after-context --before-context --context"
-_GREP = _Reader(
-    _SEARCH + " -d -D --include --exclude --exclude-dir --label",
-    files="-f --file --exclude-from",
-    patterns="-e -f --regexp --file",
-    lists=True,
-)
-_READERS = {
-    **dict.fromkeys(("echo", "pwd", "which", "tr", "whoami", "id", "uname", "basename", "dirname"), _Reader(use="")),
-    **dict.fromkeys(("true", "false", "sleep", ":"), _Reader(use="")),
-    **dict.fromkeys(("cat", "nl", "tac"), _Reader()),
-    **dict.fromkeys(("head", "tail"), _Reader("-n -c --lines --bytes")),
-    **dict.fromkeys(("grep", "egrep", "fgrep"), _GREP),
-    **dict.fromkeys(("sha256sum", "sha1sum", "md5sum"), _Reader(unsafe="-c --check", use=CONSULT)),
-    "ls": _Reader(lists=True),
-    "wc": _Reader(unsafe="--files0-from"),
-    "stat": _Reader("-c --format --printf"),
-    "diff": _Reader("-I -x", files="-X --from-file --to-file --exclude-from", unsafe="-l --paginate"),
-    "du": _Reader(unsafe="--files0-from -X --exclude-from", use=MEASURE),
-    "df": _Reader(use=MEASURE),
-    "realpath": _Reader(use=MEASURE),
-    "cut": _Reader("-b -c -d -f --delimiter --output-delimiter", use=CONSULT),
-    "sort": _Reader(
-        "-k -t -S --key --field-separator",
-        files="--random-source",
-        outputs="-o --output",
-        unsafe="-T --temporary-directory --compress-program --files0-from",
-        use=CONSULT,
-        acts=True,
-    ),
-    "file": _Reader(unsafe="-m -f -C -z -Z -p --magic-file --files-from --compile --uncompress", use=CONSULT, acts=True),
-    "tree": _Reader(unsafe="-o -R --fromfile --infofile --gitfile --hintro --houtro", use=CONSULT, lists=True, acts=True),
-    "rg": _Reader(
-        _SEARCH + " -g -t -T -r -j -M -E -d --glob --iglob --type --type-not --replace",
-        files="-f --file --ignore-file",
-        unsafe="--pre --pre-glob --hostname-bin -z --search-zip",
-        patterns="-e -f --regexp --file --files",
-        use=CONSULT,
-        lists=True,
-        acts=True,
-    ),
-}  # fmt: skip
 # Not read-only, but denies bind the files that they are given.
 _OTHER_READERS = frozenset((
-    "less", "more", "base64", "base32", "xxd", "od", "hexdump", "strings", "awk", "paste", "rev", "fold", "comm",
-    "cmp", "column", "zcat", "bat", "source", ".",
+    "less", "more", "base64", "base32", "xxd", "od", "hexdump", "strings", "awk", "paste", "rev", "fold",
+    "comm", "cmp", "column", "zcat", "bat", "source", ".",
 ))  # fmt: skip
 _EXACT_ONLY = frozenset(("watch", "setsid", "ionice", "flock"))
 _FIND_WRITES = ("-fprint", "-fprint0", "-fprintf", "-fls")
@@ -136,8 +46,8 @@ _NOTHING = Effects([])
 
 def effects(words: list[str]) -> Effects:
     name, args = program_name(words[0]), words[1:]
-    if name in _READERS:
-        found = _reader(_READERS[name], args)
+    if name in READERS:
+        found = reader_effects(READERS[name], args)
     elif name in _SPECIAL:
         found = _SPECIAL[name](args)
     elif name in _FILE_COMMANDS:
@@ -156,28 +66,6 @@ def effects(words: list[str]) -> Effects:
     return found
 
 
-def _has_glob(args: list[str]) -> bool:
-    """A glob could match a file that is named like an option."""
-    return any(kinds(word) & GLOB for word in args)
-
-
-def _reader(program: _Reader, args: list[str]) -> Effects:
-    if not program.use:
-        return Effects([], read_only=True)
-    options, operands = split(args, program.valued)
-    if program.patterns and not any(among(name, program.patterns) for name, _ in options):
-        operands = operands if _has_glob(operands[:1]) else operands[1:]
-    files = [
-        (program.use, word) for word in operands or ["."] * program.lists if word not in ("-", "/dev/null")
-    ]
-    safe = not (program.acts and _has_glob(args))
-    for name, value in options:
-        safe = safe and not among(name, program.unsafe)
-        if value and (kinds(value) & GLOB or not among(name, program.text)):
-            files.append((CHANGE if among(name, program.outputs) else program.use, value))
-    return Effects(files, read_only=safe)
-
-
 def _copy(name: str, args: list[str]) -> Effects:
     options, sources = split(args, ("-t", "-S", "-m", "--target-directory", "--suffix"))
     targets = [value for option, value in options if among(option, ("-t", "--target-directory"))]
@@ -187,7 +75,7 @@ def _copy(name: str, args: list[str]) -> Effects:
     files += [(REMOVE, source) for source in sources if name == "mv"]
     for target in targets:  # It may be a folder.
         files += [(CHANGE, _beneath(target, source)) for source in sources]
-    return Effects(files, edits=name == "cp" and not options and not _has_glob(args))
+    return Effects(files, edits=name == "cp" and not options and not has_glob_word(args))
 
 
 def _beneath(folder: str, source: str) -> str:
@@ -204,7 +92,9 @@ def _find(args: list[str]) -> Effects:
             files.append((CHANGE, word))
     acts = not _FIND_ACTS.isdisjoint(args)
     files += [(CHANGE, word) for word in args[start:end] if "-delete" in args]
-    plain = not (acts or _has_glob(args) or "".join(args[start : start + 1]).startswith(("-D", "-O", "-f")))
+    plain = not (
+        acts or has_glob_word(args) or "".join(args[start : start + 1]).startswith(("-D", "-O", "-f"))
+    )
     return Effects(files, read_only=plain, exact_only=acts or any(HOLE in word for word in args))
 
 
@@ -214,7 +104,7 @@ def _sed(args: list[str]) -> Effects:
     sed = Sed(args)
     files = [(CONSULT, word) for word in (*sed.files, *sed.script_files, *sed.read)]
     files += [(CHANGE, word) for word in (*sed.written, *(sed.files if sed.in_place else ()))]
-    plain = sed.filters and not _has_glob(args)
+    plain = sed.filters and not has_glob_word(args)
     return Effects(files, read_only=plain and not sed.in_place, edits=plain)
 
 
@@ -223,7 +113,7 @@ def _git(args: list[str]) -> Effects:
 
     read_only, read, written = inspect(args)
     files = [(CONSULT, word) for word in read] + [(CHANGE, word) for word in written]
-    return Effects(files, read_only=read_only and not _has_glob(args))
+    return Effects(files, read_only=read_only and not has_glob_word(args))
 
 
 def _jq(args: list[str]) -> Effects:
@@ -235,14 +125,15 @@ def _jq(args: list[str]) -> Effects:
     reaches = any(word in "".join(operands[:1]) for word in ("env", "ENV", "import", "include"))
     return Effects(
         [(CONSULT, word) for word in operands[plain:]],
-        read_only=plain and not reaches and not _has_glob(operands[:1]),
+        read_only=plain and not reaches and not has_glob_word(operands[:1]),
     )
 
 
 def _uniq(args: list[str]) -> Effects:
     operands = split(args, ("-f", "-s", "-w"))[1]
     return Effects(
-        list(zip((CONSULT, CHANGE), operands, strict=False)), read_only=not operands and not _has_glob(args)
+        list(zip((CONSULT, CHANGE), operands, strict=False)),
+        read_only=not operands and not has_glob_word(args),
     )
 
 
@@ -257,7 +148,7 @@ def _date(args: list[str]) -> Effects:
         name in ("-u", "-d", "-I", "-R", "--utc", "--date", "--iso-8601", "--rfc-3339") for name, _ in options
     )
     return Effects(
-        [], read_only=plain and all(word.startswith("+") for word in operands) and not _has_glob(args)
+        [], read_only=plain and all(word.startswith("+") for word in operands) and not has_glob_word(args)
     )
 
 
@@ -269,7 +160,7 @@ def _ps(args: list[str]) -> Effects:
     )
     letters = {name for name, _ in options}
     as_bsd = "-e" in letters and "-x" in letters  # procps then reads the options without their dash.
-    return Effects([], read_only=not (shows or as_bsd or _has_glob(args)))
+    return Effects([], read_only=not (shows or as_bsd or has_glob_word(args)))
 
 
 def _docker(args: list[str]) -> Effects:
@@ -278,7 +169,7 @@ def _docker(args: list[str]) -> Effects:
         name in ("-a", "-q", "-l", "-s", "-f", "-n", "--all", "--quiet", "--filter", "--format", "--no-trunc")
         for name, _ in options
     )
-    return Effects([], read_only=plain and args[:1] in (["ps"], ["images"]) and not _has_glob(args))
+    return Effects([], read_only=plain and args[:1] in (["ps"], ["images"]) and not has_glob_word(args))
 
 
 def _printf(args: list[str]) -> Effects:
@@ -287,11 +178,11 @@ def _printf(args: list[str]) -> Effects:
     sets = first.startswith("-") or any(
         part.lstrip("0123456789.-+ #*l").startswith("n") for part in first.split("%")[1:]
     )
-    return Effects([], read_only=not sets and not _has_glob(args[:1]))
+    return Effects([], read_only=not sets and not has_glob_word(args[:1]))
 
 
 def _test(args: list[str]) -> Effects:
-    return Effects([], read_only="-v" not in args and "-R" not in args and not _has_glob(args))
+    return Effects([], read_only="-v" not in args and "-R" not in args and not has_glob_word(args))
 
 
 _SPECIAL: dict[str, Callable[[list[str]], Effects]] = {

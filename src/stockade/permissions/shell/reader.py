@@ -9,11 +9,12 @@ from __future__ import annotations
 import re
 
 from stockade.permissions.shell import grammar
+from stockade.permissions.shell.heredoc import here_document
+from stockade.permissions.shell.nesting import unwrap
 from stockade.permissions.shell.script import HOLE, UNKNOWN, Command, Script, kinds
 from stockade.permissions.shell.simple import read_commands
 from stockade.permissions.shell.variables import may_hold_code
 from stockade.permissions.shell.words import SEPARATORS, WordReader, decoded
-from stockade.permissions.shell.wrappers import unwrap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,8 +40,6 @@ _COMPOUND = _LOOPS | {
 _STATEMENTS = _SIMPLE | _CHAINS | _COMPOUND | {"redirected_statement", "test_command"}
 _INTRICATE = {"subshell": "a subshell", "function_definition": "a function"}
 _NUMERIC_TESTS = frozenset(("-eq", "-ne", "-lt", "-le", "-gt", "-ge", "-v"))
-_DELIMITER = r"""([\w.-]+)|\\([\w.-]+)|'([\w .-]+)'|"([\w .-]+)\""""
-
 _CONSTANT = r"""\$\(\s*cat <<-? ?(['"])[\w .-]+\1\n"""
 
 
@@ -58,6 +57,8 @@ def analyse(line: str) -> Script:
         Reader(script).read(line[:MAX_LENGTH].replace(HOLE, ""))
     except (_TooComplex, RecursionError):
         script.doubts("it is too deeply nested or has too many parts")
+    except (LookupError, ValueError):  # The tree of a broken line can have any shape.
+        script.doubts("the parser's result makes no sense")
     if script.evaluates and may_hold_code(script, line):
         script.add_unknown("arithmetic on a variable")
     return script
@@ -123,9 +124,9 @@ class Reader:
                 script.doubts("the parser skipped some text")
             at = node.end_byte
             if kind in _STATEMENTS:
-                if after_statement:
+                if after_statement and kind != "case_item":
                     script.branches = True
-                    if "\n" not in gap + text[start]:
+                    if "\n" not in text[start - len(gap) : start + 1]:
                         script.doubts("two commands have no operator between them")
                 self._statement(node, redirects if redirects and node is nodes[-1] else ())
             elif kind == "comment":
@@ -139,6 +140,7 @@ class Reader:
             elif kind.isalpha() or kind in ("{", "!"):
                 if text[at : at + 1] not in SEPARATORS:
                     script.doubts(f"{kind} is part of a longer word")
+                    self._simple((start, end), ())
                 script.branches = script.branches or kind == "!"
             elif kind in (";", "&", "||"):
                 script.branches = True
@@ -221,7 +223,7 @@ class Reader:
             if node.type != "heredoc_redirect":
                 spans = [*spans[:-1], (spans[-1][0] if spans else node.start_byte, node.end_byte)]
                 continue
-            inline, stdin = self._here_document(node)
+            inline, stdin = here_document(self, node)
             split = next(
                 (at for at, each in enumerate(inline) if each.type in ("pipeline", "&&", "||")), len(inline)
             )
@@ -239,37 +241,6 @@ class Reader:
         if following:
             self.script.branches = True
             self._sequence(following, following[0].start_byte, following[-1].end_byte)
-
-    def _here_document(self, node: Node) -> tuple[list[Node], str]:
-        """What follows the delimiter on its line, and the body. The grammar must end it where bash does."""
-        text, children, self.script.flat = self.text, node.children, False
-        types = [child.type for child in children]
-        first = types.index("heredoc_start") if "heredoc_start" in types else 0
-        inline = [
-            child for child in children[first + 1 :] if child.type not in ("heredoc_body", "heredoc_end")
-        ]
-        named = re.fullmatch(_DELIMITER, text[children[first].start_byte : children[first].end_byte])
-        line_end = (inline[-1] if inline else children[first]).end_byte
-        start = text.find("\n", line_end) + 1
-        tabs = "\t*" if "<<-" in types else ""
-        closing = named and re.compile(f"(?m)^{tabs}{re.escape(named[named.lastindex or 0])}$").search(
-            text, start
-        )
-        if (
-            not (named and closing and start)
-            or closing.end() != node.end_byte
-            or text[line_end:start].strip(" \t\n")
-            or text[children[first].end_byte] not in SEPARATORS
-            or "\n" in text[children[first].end_byte : line_end]
-        ):
-            self.script.doubts("it is unclear where a here-document ends")
-            return inline, UNKNOWN
-        if not named[1]:
-            return inline, decoded(text[start : closing.start()])
-        body = WordReader(self, text, start, closing.start()).document()
-        if kinds(body):
-            self.script.intricate = "an expansion in a here-document"
-        return inline, body
 
     def _add(self, command: Command) -> None:
         if len(self.script.commands) > _MAX_COMMANDS:

@@ -26,12 +26,12 @@ _IN_PLACE = ("-i", "--in-place")
 
 def _pattern(delimiter: str) -> str:
     """A delimiter or a backslash inside brackets is left out, because seds differ on it."""
-    inside = rf"(?:\[:[a-z]+:\]|(?!{delimiter})[^][\\\n])++"
-    return rf"(?:\\.|\[\^?+{inside}\]|(?!{delimiter})[^[\\\n])*+"
+    inside = rf"(?:\[:[a-z]+:\]|(?!{delimiter})[^][\\\n])+"
+    return rf"(?:\\.|\[(?:\^|(?!\^)){inside}\]|(?!{delimiter})[^[\\\n])*"
 
 
 _PLACE = rf"(?:[0-9]++(?:~[0-9]++)?|\$|/{_pattern('/')}/I?)"
-_SUBSTITUTE = rf"s(?P<d>[/|#,:@!%]){_pattern('(?P=d)')}(?P=d)(?:\\.|(?!(?P=d))[^\\\n])*+(?P=d)[gpiImM0-9]*+"
+_SUBSTITUTE = rf"s(?P<d>[/|#,:@!%]){_pattern('(?P=d)')}(?P=d)(?:\\.|(?!(?P=d))[^\\\n])*(?P=d)[gpiImM0-9]*+"
 _STEP = rf"[\s;]*+(?:{_PLACE}(?:,\+?{_PLACE})?)? *+!? *+(?:\{{|(?:[pdqnN=}}]|{_SUBSTITUTE}) *+(?=[;\n}}]|\Z))"
 
 

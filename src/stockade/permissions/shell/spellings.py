@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from stockade.permissions.shell.script import GLOB, HOLE, SPLITS, Expanded, program_name
+from stockade.permissions.shell.script import GLOB, HOLE, SPLITS, UNKNOWN, Expanded, kinds, program_name
 
 _MOST_FORMS = 64
 _SUBCOMMAND_LEVELS = 2  # As in `docker --debug compose -f x down`.
@@ -22,10 +22,12 @@ def forms(words: list[str]) -> list[list[str]]:
         for start in _subcommands(rest, is_git=head == ["git"]):
             if start:
                 found.append(head + rest[start:])
+            if any(kinds(word) & SPLITS for word in rest[:start]):  # An option's value may bring more words.
+                found.append([*head, UNKNOWN])
             if len(head) < _SUBCOMMAND_LEVELS and start + 1 < len(rest):
                 pending.append(([*head, rest[start]], rest[start + 1 :]))
         if len(found) > _MOST_FORMS:
-            return [*found[:_MOST_FORMS], [*head, Expanded(HOLE, SPLITS)]]
+            return [*found[:_MOST_FORMS], [*head, UNKNOWN]]
     return found
 
 
@@ -50,7 +52,13 @@ def _subcommands(args: list[str], *, is_git: bool) -> list[int]:
 
 def known_pieces(words: list[str]) -> list[str]:
     """The stretches of a command's text that are certain. Any text may lie between them."""
-    text = " ".join(map(_with_holes, words))
+    program, *args = map(_with_holes, words)
+    if HOLE in program and kinds(words[0]) & (SPLITS | GLOB):
+        program = HOLE  # It may be several words.
+    elif HOLE in program:  # Only the name counts, and its unknown part may hold a slash.
+        name = program.rpartition("/")[2]
+        program = name[name.rfind(HOLE) :] if HOLE in name else name
+    text = " ".join([program, *args])
     # A word that is all unknown may vanish, along with a space.
     return text.replace(" \1", HOLE).replace("\1 ", HOLE).replace("\1", HOLE).split(HOLE)
 

@@ -22,8 +22,9 @@ COMMANDS = frozenset((
 ))  # fmt: skip
 # The shell itself obeys these, or they are usually exported. In upper case, as zsh ties `path` to PATH.
 _SENSITIVE = frozenset((
-    "IFS", "HOME", "ENV", "SHELL", "SHELLOPTS", "PWD", "OLDPWD", "TMPDIR", "GLOBIGNORE", "EXECIGNORE", "ZDOTDIR",
-    "POSIXLY_CORRECT", "NULLCMD", "READNULLCMD", "RANDOM", "SRANDOM", "OPTIND", "SECONDS", "HISTCMD", "HISTFILE",
+    "IFS", "HOME", "ENV", "SHELL", "SHELLOPTS", "PWD", "OLDPWD", "TMPDIR", "GLOBIGNORE", "EXECIGNORE",
+    "ZDOTDIR", "POSIXLY_CORRECT", "NULLCMD", "READNULLCMD", "RANDOM", "SRANDOM", "OPTIND", "SECONDS",
+    "HISTCMD", "HISTFILE",
 ))  # fmt: skip
 _SENSITIVE_STARTS = ("LD_", "DYLD_", "BASH", "GIT_", "PYTHON", "NODE_", "NPM_", "PERL", "RUBY", "XDG_")
 _SENSITIVE_ENDS = ("PATH", "_PROXY", "_OPTIONS", "_OPTS", "_HOME", "_CONFIG")

@@ -110,7 +110,8 @@ class WordReader:
         return "".join(pieces)
 
     def _quoted(self, closer: str) -> str:
-        text, pieces = self.text, []
+        text = self.text
+        pieces: list[str] = []
         while self.at < self.end:
             char = text[self.at]
             if char == closer:

@@ -1,8 +1,7 @@
-"""Commands that run other commands."""
+"""Programs that take a command as their last arguments, such as `env`, `sudo` and `xargs`."""
 
 from __future__ import annotations
 
-from stockade.permissions.shell import variables
 from stockade.permissions.shell.options import among, split
 from stockade.permissions.shell.script import (
     FROM_INPUT,
@@ -14,16 +13,11 @@ from stockade.permissions.shell.script import (
     Command,
     Expanded,
     kinds,
-    program_name,
     tail,
 )
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from stockade.permissions.shell.script import Script
-
     Inner = list[Command | str]  # Commands, and text for a shell.
 
 
@@ -57,16 +51,23 @@ _PLAIN = _Wrapper()
 _TIMEOUT = "-s -k --signal --kill-after"
 _STDBUF = "-i -o -e --input --output --error"
 _SU = "-s -g -G -w -u --shell --group --user"
-_WRAPPERS = {
-    "timeout": _Wrapper(_TIMEOUT, operands=1, clear=_TIMEOUT + " -v --verbose --foreground --preserve-status"),
+_WITHOUT_VALUES = (
+    "setsid", "nocorrect", "busybox", "toybox", "fakeroot", "prlimit", "unbuffer", "chronic", "valgrind",
+    "proxychains", "proxychains4", "torsocks", "bunx", "arch", "poetry run", "pipenv run", "pdm run",
+    "devbox run", "bundle exec", "pnpm exec", "yarn exec", "mise exec",
+)  # fmt: skip
+WRAPPERS = {
+    "timeout": _Wrapper(
+        _TIMEOUT, operands=1, clear=_TIMEOUT + " -v --verbose --foreground --preserve-status"
+    ),
     "time": _Wrapper("-f -o --format --output", clear="-p"),
     "nice": _Wrapper("-n --adjustment", clear="-n --adjustment -0 -1 -2 -3 -4 -5 -6 -7 -8 -9"),
     "stdbuf": _Wrapper(_STDBUF, clear=_STDBUF),
     "command": _Wrapper(clear="-p"),
     **dict.fromkeys(("nohup", "builtin", "noglob"), _Wrapper(clear="")),
     "xargs": _Wrapper(
-        "-a -d -E -I -J -L -n -P -R -s -S -e? -i? -l? --arg-file --delimiter --max-args --max-procs --max-chars "
-        "--process-slot-var",
+        "-a -d -E -I -J -L -n -P -R -s -S -e? -i? -l? --arg-file --delimiter --max-args --max-procs "
+        "--max-chars --process-slot-var",
         clear="",
     ),
     "env": _Wrapper("-u -C -P -a --unset --chdir --argv0", scripts="-S --split-string"),
@@ -86,7 +87,9 @@ _WRAPPERS = {
     "exec": _Wrapper("-a"),
     "ionice": _Wrapper("-c -n --class --classdata"),
     "chroot": _Wrapper("--userspec --groups", operands=1, login=True),
-    "unshare": _Wrapper("-R -w -S -G --root --wd --setuid --setgid --map-user --map-group --propagation", login=True),
+    "unshare": _Wrapper(
+        "-R -w -S -G --root --wd --setuid --setgid --map-user --map-group --propagation", login=True
+    ),
     "nsenter": _Wrapper("-t -S -G --target --setuid --setgid", login=True),
     "setpriv": _Wrapper("--reuid --regid --groups --inh-caps --ambient-caps --bounding-set"),
     "strace": _Wrapper("-a -b -e -E -I -o -O -p -P -s -S -u -U -X --output"),
@@ -97,80 +100,17 @@ _WRAPPERS = {
     "npx": _Wrapper("-p --package", scripts="-c --call"),
     "uvx": _Wrapper("-p --from --with --python"),
     **dict.fromkeys(("taskset", "chrt", "repeat", "faketime", "setarch"), _Wrapper(operands=1)),
-    **dict.fromkeys((
-        "setsid", "nocorrect", "busybox", "toybox", "fakeroot", "prlimit", "unbuffer", "chronic", "valgrind",
-        "proxychains", "proxychains4", "torsocks", "bunx", "arch",
-    ), _PLAIN),
+    **dict.fromkeys(_WITHOUT_VALUES, _PLAIN),
     "direnv exec": _Wrapper(operands=1),
     "uv run": _Wrapper("-p --with --python --project --directory --group --extra --package --env-file"),
     "npm exec": _Wrapper("-p -w --package --workspace", scripts="-c --call"),
     "conda run": _Wrapper("-n -p --name --prefix --cwd"),
-    **dict.fromkeys(
-        ("poetry run", "pipenv run", "pdm run", "devbox run", "bundle exec", "pnpm exec", "yarn exec", "mise exec"),
-        _PLAIN,
-    ),
-}  # fmt: skip
-_RUNNERS = frozenset(name.partition(" ")[0] for name in _WRAPPERS if " " in name)
-_SHELLS = ("sh", "bash", "rbash", "dash", "ash", "zsh", "ksh", "mksh", "fish", "csh", "tcsh")
-# Seen as a command's name only where the grammar has missed the construct.
-_RESERVED = (
-    "{", "}", "!", "[[", "if", "then", "elif", "else", "fi", "while", "until", "do", "done", "for", "select",
-    "case", "esac", "function", "coproc",
-)  # fmt: skip
-FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
-# Options whose value is a command.
-_RUNNING_OPTIONS = {
-    "rg": ("--pre", "--hostname-bin"),
-    "sort": ("--compress-program",),
-    "tar": ("-I", "--use-compress-program", "--to-command"),
-    "rsync": ("-e", "--rsh"),
-    "man": ("-P", "--pager"),
-    "mapfile": ("-C",),
-    "readarray": ("-C",),
-    "compgen": ("-C", "-W"),
 }
-_GIT_RUNNING = ("--upload-pack", "--receive-pack", "--exec", "--extcmd", "--open-files-in-pager")
-_GIT_RUNNING_KEYS = ("pager", "editor", "command", "fsmonitor", "external", "helper", "textconv", "askpass")
+RUNNERS = frozenset(name.partition(" ")[0] for name in WRAPPERS if " " in name)
 
 
-def unwrap(command: Command, script: Script) -> Inner:
-    """What a command starts. Sets `command.runs` if the wrapper changes nothing."""
-    inner: Inner = []
-    for name, value in command.assignments:
-        if name in variables.COMMANDS:
-            inner.append(value)
-        elif name in variables.EVALUATED and not value.isdigit():
-            inner.append(UNKNOWN)
-    if not command.words:
-        return inner
-    first, *args = command.words
-    if kinds(first) & SPLITS and args:  # It may be empty.
-        return [*inner, Command(args)]
-    name = program_name(first)
-    if name in _RUNNERS and args and f"{name} {args[0]}" in _WRAPPERS:
-        name, args = f"{name} {args[0]}", args[1:]
-        args = args[args.index("--") :] if name == "mise exec" and "--" in args else args
-    if name in _WRAPPERS:
-        inner += _wrapped(command, name, args)
-    elif name in _SPECIAL:
-        inner += _SPECIAL[name](command, args)
-    elif first in _RESERVED:
-        script.doubts(f"{first} stands where a command is expected")
-        inner.append(Command(args))
-    elif first in ("test", "["):
-        unknown = [HOLE in word for word in args]
-        pairs = zip(unknown, unknown[1:], strict=False)  # noqa: RUF007
-        if "-v" in args or any(kinds(word) & SPLITS for word in args) or (True, True) in pairs:
-            script.evaluates = True
-            inner += [UNKNOWN] * any("(" in "".join((word, *getattr(word, "holes", ()))) for word in args)
-    if name in _RUNNING_OPTIONS:
-        running = _RUNNING_OPTIONS[name]
-        inner += [value for option, value in split(args, running)[0] if among(option, running)]
-    return inner
-
-
-def _wrapped(command: Command, name: str, args: list[str]) -> Inner:
-    wrapper = _WRAPPERS[name]
+def wrapped_by(command: Command, name: str, args: list[str]) -> Inner:
+    wrapper = WRAPPERS[name]
     options, words = split(args, wrapper.valued, permute=name in ("su", "script"))
     given = [option for option, _ in options]
     if name == "command" and ("-v" in given or "-V" in given):
@@ -197,10 +137,10 @@ def _wrapped(command: Command, name: str, args: list[str]) -> Inner:
         shell = wrapper.login and (
             name != "sudo" or any(among(each, ("-s", "-i", "--shell", "--login")) for each in given)
         )
-        return [*inner, _input(command)] if shell else inner
+        return [*inner, standard_input(command)] if shell else inner
     if name == "xargs":
         marks = [value or "{}" for option, value in options if among(option, ("-I", "-i", "-J", "--replace"))]
-        wrapped.words = [_filled(word, marks[-1]) for word in words] if marks else [*words, FROM_INPUT]
+        wrapped.words = [filled(word, marks[-1]) for word in words] if marks else [*words, FROM_INPUT]
     elif wrapper.shell:
         inner.append(" ".join(words))
     clear = wrapper.clear is not None and all(option in wrapper.clear for option in given)
@@ -212,7 +152,7 @@ def _wrapped(command: Command, name: str, args: list[str]) -> Inner:
     return [*inner, wrapped]
 
 
-def _filled(word: str, mark: str) -> str:
+def filled(word: str, mark: str) -> str:
     """A word in which xargs or find puts some text."""
     if mark not in word:
         return word
@@ -220,130 +160,5 @@ def _filled(word: str, mark: str) -> str:
     return Expanded(text, kinds(word) | INPUT, ("",) * text.count(HOLE))
 
 
-def _input(command: Command) -> str:
+def standard_input(command: Command) -> str:
     return UNKNOWN if command.stdin is None else command.stdin
-
-
-def _is_stream(path: str) -> bool:
-    return bool(kinds(path) & GLOB) or HOLE in path or path == "-" or "dev/" in path or "proc/" in path
-
-
-def _shell(command: Command, args: list[str]) -> Inner:
-    letters, at = "", 0
-    while at < len(args) and args[at].startswith(("-", "+")) and HOLE not in args[at]:
-        word, at = args[at], at + 1
-        if word in ("-", "--"):
-            break
-        if word in ("--version", "--help"):
-            return []
-        if word.startswith("--command"):
-            return [word.partition("=")[2] or "".join(args[at : at + 1])]
-        if word.startswith("--"):
-            at += word in ("--rcfile", "--init-file")
-        else:
-            letters += word
-            at += word.count("o") + word.count("O")
-    operands = args[at:]
-    unclear: Inner = [UNKNOWN] * any(kinds(word) & (SPLITS | GLOB) for word in args[:at])
-    if "c" in letters:
-        return [*unclear, *operands[:1]]
-    if not operands or "s" in letters:
-        return [*unclear, _input(command)]
-    return unclear + _source(command, operands)
-
-
-def _source(command: Command, args: list[str]) -> Inner:
-    args = args[1:] if args[:1] == ["--"] else args
-    if args and _is_stream(args[0]):
-        return [UNKNOWN, _input(command)]
-    return [Command(["./" + args[0], *args[1:]])] if args and program_name(args[0]).endswith(".sh") else []
-
-
-def _eval(command: Command, args: list[str]) -> Inner:
-    line = " ".join(args[1:] if args[:1] == ["--"] else args)
-    return [line, UNKNOWN] if any(kinds(word) & GLOB for word in args) else [line]
-
-
-def _trap(command: Command, args: list[str]) -> Inner:
-    return list(split(args, (), permute=False)[1][:1])
-
-
-def _alias(command: Command, args: list[str]) -> Inner:
-    return [f"{word.partition('=')[2]} {HOLE}" for word in args if "=" in word or HOLE in word]
-
-
-def _rebinding(command: Command, args: list[str]) -> Inner:
-    return [UNKNOWN] if any(word != "-r" for word in args) else []
-
-
-def _find(command: Command, args: list[str]) -> Inner:
-    inner: Inner = [UNKNOWN] * any(kinds(word) & SPLITS for word in args)
-    for at, word in enumerate(args):
-        if word in FIND_RUNS or (word == HOLE and (";" in args or "+" in args)):
-            words: list[str] = []
-            for each in args[at + 1 :]:
-                if each == ";" or (each == "+" and words[-1:] == [HOLE]):
-                    break
-                words.append(_filled(each, "{}"))
-            inner.append(Command(words))
-    return inner
-
-
-def _parallel(command: Command, args: list[str]) -> Inner:
-    words = split(args, ("-j", "-n", "-N", "-a", "--jobs"), permute=False)[1]
-    return [UNKNOWN, " ".join(words[: words.index(":::")] if ":::" in words else words)]
-
-
-def _git(command: Command, args: list[str]) -> Inner:
-    inner: Inner = []
-    for before, word in zip(["", *args], args, strict=False):
-        key, _, value = word.partition("=")
-        if before == "-c" and key.lower().startswith("alias."):
-            inner.append(value[1:] + " " + HOLE if value.startswith("!") else f"git {value} ${{_}}")
-        elif before == "-c" and (key.lower().endswith(_GIT_RUNNING_KEYS) or key.lower().startswith("pager.")):
-            inner.append(value.removeprefix("!"))
-        elif key in _GIT_RUNNING:
-            inner.append(value)
-        elif before in _GIT_RUNNING or (before == "-x" and ("rebase" in args or "difftool" in args)):
-            inner.append(word)
-        elif key == "--config-env" or (before == "-c" and HOLE in key):
-            inner.append(UNKNOWN)
-    for at in range(len(args) - 1):
-        if (args[at], args[at + 1]) in (("bisect", "run"), ("submodule", "foreach")):
-            inner.append(" ".join(split(args[at + 2 :], (), permute=False)[1]))
-    return inner
-
-
-def _sed(command: Command, args: list[str]) -> Inner:
-    from stockade.permissions.shell.sed import Sed
-
-    return [UNKNOWN] * Sed(args).may_run
-
-
-def _setting(command: Command, args: list[str]) -> Inner:
-    """A subscript in a name, an integer variable and a name reference all evaluate text."""
-    names = variables.names_set(command)
-    declares = command.words[0] in ("declare", "typeset", "local")
-    typed = declares and any(word[:1] == "-" and not set("inaA").isdisjoint(word) for word in args)
-    if typed or any("[" in name or HOLE in name or name in variables.EVALUATED for name in names):
-        return [UNKNOWN]
-    values = {word.partition("=")[0]: tail(word, word.find("=") + 1) for word in args if "=" in word}
-    inner: Inner = [UNKNOWN] * any(value.startswith("(") for value in values.values())
-    set_otherwise = command.words[0] not in variables.DECLARING
-    return inner + [values.get(name, HOLE * set_otherwise) for name in names if name in variables.COMMANDS]
-
-
-_SPECIAL: dict[str, Callable[[Command, list[str]], Inner]] = {
-    **dict.fromkeys(_SHELLS, _shell),
-    **dict.fromkeys(variables.SETTING, _setting),
-    **dict.fromkeys(("hash", "enable", "let", "fc"), _rebinding),
-    "source": _source,
-    ".": _source,
-    "eval": _eval,
-    "trap": _trap,
-    "alias": _alias,
-    "find": _find,
-    "parallel": _parallel,
-    "git": _git,
-    "sed": _sed,
-}

@@ -1,0 +1,46 @@
+"""Here-documents. A wrong idea of where one ends would take commands for text."""
+
+from __future__ import annotations
+
+import re
+
+from stockade.permissions.shell.script import UNKNOWN, kinds
+from stockade.permissions.shell.words import SEPARATORS, WordReader, decoded
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+    from stockade.permissions.shell.reader import Reader
+
+_DELIMITER = r"""([\w.-]+)|\\([\w.-]+)|'([\w .-]+)'|"([\w .-]+)\""""
+
+
+def here_document(reader: Reader, node: Node) -> tuple[list[Node], str]:
+    """What follows the delimiter on its line, and the body. The grammar must end it where bash does."""
+    text, children, reader.script.flat = reader.text, node.children, False
+    types = [child.type for child in children]
+    first = types.index("heredoc_start") if "heredoc_start" in types else 0
+    inline = [child for child in children[first + 1 :] if child.type not in ("heredoc_body", "heredoc_end")]
+    named = re.fullmatch(_DELIMITER, text[children[first].start_byte : children[first].end_byte])
+    line_end = (inline[-1] if inline else children[first]).end_byte
+    start = text.find("\n", line_end) + 1
+    tabs = "\t*" if "<<-" in types else ""
+    closing = named and re.compile(f"(?m)^{tabs}{re.escape(named[named.lastindex or 0])}$").search(
+        text, start
+    )
+    if (
+        not (named and closing and start)
+        or closing.end() != node.end_byte
+        or text[line_end:start].strip(" \t\n")
+        or text[children[first].end_byte] not in SEPARATORS
+        or "\n" in text[children[first].end_byte : line_end]
+    ):
+        reader.script.doubts("it is unclear where a here-document ends")
+        return inline, UNKNOWN
+    if not named[1]:
+        return inline, decoded(text[start : closing.start()])
+    body = WordReader(reader, text, start, closing.start()).document()
+    if kinds(body):
+        reader.script.intricate = "an expansion in a here-document"
+    return inline, body
