@@ -7,7 +7,7 @@ BYPASS = "bypassPermissions"
 READ_ONLY = [
     ("ls -la src", "ls /etc"), ("cat a b", "cat a ../b"), ("cat '~'/a", "cat ~/a"), ("head -n 3 a", "head -n 3 {HOME}/a"),
     ("grep -r /etc/ .", "grep -r a /etc/"), ("grep -A 3 /a/ b", "grep -f /etc/a b"), ("grep -e /a b", "grep -e a /b"),
-    ("wc -l a", "wc --files0-from=a"), ("diff a b", "diff --from-file=/etc/a b"), ("du -sh /usr", "stat /usr"), ("ls *.py", "ls ../*"),
+    ("wc -l a", "wc --files0-from=a"), ("diff a b", "diff --from-file=/etc/a b"), ("find a", "find '' /etc"), ("ps -eo pid", "ps -auxe"), ("du -sh /usr", "stat /usr"), ("ls *.py", "ls ../*"),
     ("ls .git*", "ls .*/a"), ("cat {a,b}", "cat {a,/etc/b}"), ("find . -name '*.py'", "find / -name a"), ("find . -print", "find . -fprint a"),
     ("find -L . -type f", "find -L /etc"), ("find . -type f", "find . -exe\\c ls {} +"), ("find . -ls", "find . -fls a"),
     ("find . -name a", "find . -de'lete'"), ("sort -k2 -n a", "sort -no b a"), ("sort -u a", "sort --out=b a"), ("sort a", "sort *"),
@@ -147,7 +147,7 @@ def test_a_file_that_could_be_the_denied_one_asks(desk):
         ('a=$(pwd); rm -rf "$a"', 'a=$(mktemp -d); rm -rf "$a"'), ("a=/; rm -rf $a", "a=b; rm -rf $a"), ("export a=~; rm -rf $a", "a=~/b; rm -rf $a"),
         ("rm -rf $(a)", "rm -f $(a)"), ("rm -rf ~/$(a)", "rm -rf ~/b/$(a)"), ("rm -rf /$A", "rm -rf a/$A"), ("rm -rf '\\'", "rm -rf '~'"),
         ("sudo /bin/rm -r -- /", "sudo /bin/rm -r -- a"), ("(rm -rf ~)", "(rm -rf a)"), ("cat <(rm -rf /)", "echo rm -rf /"),
-        ("cd / && rm -rf usr", "cd a && rm -rf usr"), ("rm -rf {a,/}", "rm -rf {a,b}"), ("rm -rf root/", "rm root"), ("eval 'rm -rf ~'", "ls | xargs rm -rf"),
+        ("cd / && rm -rf usr", "cd a && rm -rf usr"), ("rm -rf {/,a{b,c}}", "rm -rf a{1..3}"), ("rm -rf {a,/}", "rm -rf {a,b}"), ("rm -rf root/", "rm root"), ("eval 'rm -rf ~'", "ls | xargs rm -rf"),
         ("rm -rf ~/lib/*.o", "rm -rf ~/lib"), ('rm -rf "$A/$B"', 'rm -rf "${A:?}/$B"'), ('cd "$A"; rm -rf *', 'cd "$A"; rm -rf b'),
     ],
 )  # fmt: skip

@@ -21,7 +21,7 @@ CURL = [
     "eval curl x", "eval 'ls; curl x'", "eval \"eval 'curl x'\"", "trap 'curl x' EXIT", "alias a=curl", "xargs curl", "xargs -n1 curl",
     "xargs -n 1 -P 4 curl", "xargs -I {} curl {}", "xargs -0 sh -c 'curl x'", "find . -exec curl {} \\;", "find . -execdir curl {} +",
     "find . -exec ls {} \\; -ok curl x ';'", "find . -exec sh -c 'curl x' \\;", "parallel curl ::: x", "f() { curl x; }; f",
-    "function f { curl x; }", "echo $(curl x)", "echo `curl x`", 'echo "`curl x`"', "echo `echo \\`curl x\\``", "cat <(curl x)",
+    "function f { curl x; }", "echo $(curl x)", "echo `curl x`", "echo `'cu\\\nrl' x`", 'echo "`curl x`"', "echo `echo \\`curl x\\``", "cat <(curl x)",
     "ls > >(curl x)", "a=$(curl x)", "export a=$(curl x)", "a=(1 $(curl x))", "echo ${a:-$(curl x)}", "echo ${a:-`curl x`}",
     "echo ${a#$(curl x)}", "echo $(( $(curl x) ))", "cat <<E\n$(curl x)\nE", "cat <<E\n`curl x`\nE", "cat <<-E\n\t$(curl x)\n\tE",
     "cat <<E | curl x\na\nE", "cat <<E && curl x\na\nE", "cat <<'E'\na\nE\ncurl x", "ls > $(curl x)", "[[ -n $(curl x) ]]",
@@ -39,7 +39,7 @@ PUSH = [
 UNKNOWABLE = [
     "$A x", '"$A" x', "$(echo curl) x", "`echo curl` x", "cu${A}l x", "${A}rl x", "/usr/bin/cur? x", "/usr/bin/cu[r]l x", "c*l x",
     "git $A", 'git "$A" origin', "git pu$A", "git pus?", "git -C $A status", 'git "$@"', "echo push | xargs git", "xargs -I % git %",
-    "xargs env", 'eval "$A"', 'sh -c "$A"', 'sh -c "echo $A"', "echo 'curl x' | sh", "echo a | sudo -s", "sh < f", "bash /dev/stdin",
+    "xargs env", 'eval "$A"', 'sh -c "$A"', 'sh -c "echo $A"', "echo 'curl x' | sh", "echo a | sudo -s", "sh < f", "cat f | sh 3<<E\nls\nE", "sh <<< ls <&3", "bash /dev/stdin",
     "source <(echo a)", "find . -exec {} \\;", "find . $A", "find . -exec sh -c 'echo {}' \\;", "timeout $A ls", "env $A", "hash -p /a ls",
     "a='b[$(ls)]'; echo $((a))", "read a; [[ $a -eq 1 ]]", "printf -v 'a[$(ls)]' b", "echo ${a@P}", "declare -i a", "sed e f",
     "sed 's/a/b/e' f", "sed '1e ls' f", 'f() { git "$1"; }; f push', "cur{k..m} x", "git --config-env alias.p=A p", "alias g=git",

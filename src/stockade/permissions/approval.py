@@ -78,6 +78,9 @@ class Approval:
             return by_rule(ALLOW, "the line", rule)
         if script.intricate:
             return Decision(REVIEW, f"no pattern approves a line with {script.intricate}")
+        for use in uses:
+            if use.how in WRITING and not use.complete and HOLE not in use.word:
+                return Decision(REVIEW, f"it is not certain that {use.word} is not protected")
         for command in script.commands:
             if command.hidden and command.words and HOLE in command.words[0]:
                 return Decision(REVIEW, "no pattern approves a line that runs commands which are not known")
@@ -181,9 +184,9 @@ class Approval:
     def _counts(self, rule: Rule) -> bool:
         if self._call.mode != AUTO:
             return True
-        from stockade.permissions.breadth import runs_any_code
+        from stockade.permissions.breadth import is_suspended
 
-        return not self._config.classify_all_shell and not runs_any_code(rule.text)
+        return not self._config.classify_all_shell and not is_suspended(rule.text)
 
 
 def _is_bounded(word: str) -> bool:

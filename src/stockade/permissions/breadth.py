@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from stockade.permissions.rules import SHELLS, split_rule
+from stockade.permissions.rules import split_rule
 from stockade.permissions.wildcards import command_patterns
 
 _INTERPRETERS = (
@@ -16,20 +16,23 @@ _RUN_COMMANDS = (
 )  # fmt: skip
 
 
-def runs_any_code(text: str) -> bool:
-    """Whether a shell rule covers an interpreter with a wildcard, or a package manager's run command."""
-    tool, specifier = split_rule(text)
-    if tool not in SHELLS:
-        return False
-    pieces = command_patterns(specifier or "*")[0]
-    start = pieces[0]
+def _is_interpreter(program: str) -> bool:
+    return program.rpartition("/")[2].rstrip("0123456789.") in _INTERPRETERS
+
+
+def runs_any_code(specifier: str) -> bool:
+    """Whether a pattern's wildcard can stand for a program or a script."""
+    start, *rest = command_patterns(specifier or "*")[0]
+    program, *args = start.split() or [""]
+    if _is_interpreter(program) and all(word.startswith("-") for word in args):
+        return bool(rest)
+    return bool(rest) and any((each + " ").startswith(start) for each in _INTERPRETERS + _RUN_COMMANDS)
+
+
+def is_suspended(rule: str) -> bool:
+    """In auto mode: any interpreter with a wildcard, and any run command of a package manager."""
+    specifier = split_rule(rule)[1]
+    start, *rest = command_patterns(specifier or "*")[0]
     if any((start + " ").startswith(command + " ") for command in _RUN_COMMANDS):
         return True
-    if len(pieces) == 1:
-        return False
-    program, *args = start.split() or [""]
-    # A named script or module narrows it. An option such as -c does not.
-    is_open = all(word.startswith("-") or word == "run" for word in args)
-    return (is_open and program.rpartition("/")[2].rstrip("0123456789.") in _INTERPRETERS) or any(
-        each.startswith(start) for each in _INTERPRETERS + _RUN_COMMANDS
-    )
+    return runs_any_code(specifier) or (bool(rest) and _is_interpreter(start.partition(" ")[0]))

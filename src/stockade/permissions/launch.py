@@ -12,6 +12,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from stockade.permissions.config import Config
 
+# All that root keeps in a sandbox: CAP_CHOWN, DAC_OVERRIDE, FOWNER, FSETID and NET_BIND_SERVICE.
+_KEPT = 0x41B
+
 
 def require_startable(config: Config, mode: str | None = None, *, confined: bool = False) -> None:
     """`confined` is the launcher's promise that it will put the whole agent in a sandbox."""
@@ -32,5 +35,5 @@ def is_confined() -> bool:
             status = {name: value.strip() for name, _, value in (line.partition(":") for line in file)}
     except OSError:
         return False
-    powerless = status.get("NoNewPrivs") == "1" and not status.get("CapPrm", "1").strip("0")
+    powerless = status.get("NoNewPrivs") == "1" and not int(status.get("CapPrm", "-1"), 16) & ~_KEPT
     return os.environ.get("STOCKADE") == "1" and powerless and status.get("Seccomp") == "2"

@@ -41,7 +41,7 @@ def lint(settings: Settings, config: Config) -> list[str]:
     for entry in settings.all("sandbox.excludedCommands"):
         if entry.text.split() == [entry.text] and "*" not in entry.text:
             found.append((entry, f'matches only the bare word; write "{entry.text} *" for any arguments'))
-        elif runs_any_code(f"Bash({entry.text})"):
+        elif runs_any_code(entry.text):
             found.append((entry, "is over-broad: it lets any program leave the sandbox"))
     return list(dict.fromkeys(printable(f"{entry.origin.file}: {entry} {remark}") for entry, remark in found))
 
@@ -54,13 +54,13 @@ def _traps(entry: Entry, effect: str) -> Iterator[str]:
         yield from _path_traps(entry, tool, specifier, effect)
     elif tool == "WebFetch" and effect == ALLOW and specifier in ("", "*", "domain:*"):
         yield "is over-broad: data can be sent to any host"
-    elif tool not in BUILT_IN_TOOLS and "*" not in tool:
+    elif tool not in (*BUILT_IN_TOOLS, "TodoWrite", "NotebookRead") and "*" not in tool:
         for close in difflib.get_close_matches(tool, BUILT_IN_TOOLS, n=1, cutoff=0.75):
             yield f"names no known tool; did you mean {close}?"
 
 
 def _shell_traps(tool: str, specifier: str, effect: str) -> Iterator[str]:
-    if effect == ALLOW and runs_any_code(f"{tool}({specifier})") and "*" in (specifier or "*"):
+    if effect == ALLOW and runs_any_code(specifier):
         yield "is over-broad: it can run any program"
     word = specifier.removesuffix("*")
     if word != specifier and word[-1:].isalnum() and " " not in word and "*" not in word:

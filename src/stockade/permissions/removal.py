@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from stockade.permissions.shell.options import among, split
-from stockade.permissions.shell.script import GLOB, HOLE, SUBSTITUTION, TILDE, Expanded, kinds, tail
+from stockade.permissions.shell.script import GLOB, HOLE, SUBSTITUTION, TILDE, UNKNOWN, Expanded, kinds, tail
 from stockade.permissions.shell.variables import DECLARING
 from stockade.permissions.whereabouts import variable_name
 from stockade.policy.paths import fold, has_glob, parent, within
@@ -35,6 +35,8 @@ class Breaker:
         return any(self._is_critical(target, recursive=recursive) for target in targets)
 
     def _is_critical(self, word: str, *, recursive: bool) -> bool:
+        if word is UNKNOWN:  # Braces that were not worked out.
+            return True
         text = self._where.spelled_out(word)
         if HOLE in text and isinstance(word, Expanded):
             return self._may_be_critical(word, text, recursive=recursive)

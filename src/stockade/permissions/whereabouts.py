@@ -19,7 +19,7 @@ CHANGING_FOLDER = ("cd", "pushd", "popd")
 # Options with which a wrapper starts its command somewhere else.
 _ELSEWHERE = {"env": ("-C", "--chdir"), "sudo": ("-D", "--chdir"), "git": ("-C",)}
 _MOST_FOLDERS = 16
-_MOST_LOOKS = 20_000  # At paths and folder entries, for one line.
+_MOST_LOOKS = 50_000  # For one line: at the names in its paths, and at the folder entries for its globs.
 
 
 def variable_name(source: str) -> str:
@@ -36,7 +36,7 @@ class Whereabouts:
     def __init__(self, config: Config, script: Script, cwd: str) -> None:
         self._config = config
         self._script = script
-        self._looks = 0
+        self._looks = self._names = 0
         self.folders = [cwd]
         self.lost = self.moved = False
         self._home_is_known = True
@@ -99,10 +99,15 @@ class Whereabouts:
             complete = complete and plain and self._home_is_known
         places: list[Location] = []
         for folder in ["/"] if text.startswith("/") else self.folders:
-            for path in [text, *self._matches(text, folder)] if kinds(word) & GLOB else [text]:
-                self._looks += 1 + path.count("/")
-                if self._looks > _MOST_LOOKS:
-                    return places, False
+            self._names += text.count("/") + folder.count("/")
+            if self._names > _MOST_LOOKS:
+                self._script.doubts("it names too many paths")
+                return places, False
+            matched = self._matches(text, folder) if kinds(word) & GLOB else []
+            self._looks += len(matched)
+            if kinds(word) & GLOB and self._looks > _MOST_LOOKS:
+                matched, complete = [], False
+            for path in [text, *matched]:
                 try:
                     places.append(Location(self._config, path, folder))
                 except ValueError:

@@ -59,8 +59,8 @@ class Patterns:
     def add(self, pieces: Pieces, rule: Rule) -> None:
         start = pieces[0]
         self._by_letter.setdefault(start[:1], []).append((pieces, rule))
-        if len(pieces) == 1:
-            self.exact.setdefault(start, rule)
+        if len(pieces) == 1 and start not in self.exact:
+            self.exact[start] = rule
             return
         self._by_start.setdefault(start, []).append((pieces, max(pieces, key=len), rule))
         if len(start) not in self._lengths:

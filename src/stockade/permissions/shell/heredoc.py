@@ -38,9 +38,10 @@ def here_document(reader: Reader, node: Node) -> tuple[list[Node], str]:
     ):
         reader.script.doubts("it is unclear where a here-document ends")
         return inline, UNKNOWN
-    if not named[1]:
-        return inline, decoded(text[start : closing.start()])
-    body = WordReader(reader, text, start, closing.start()).document()
+    end = closing.start()
+    if named[1] and "\\\n" in text[start:end].replace("\\\\", ""):
+        reader.script.doubts("a quoted line continuation stands in a here-document")
+    body = WordReader(reader, text, start, end).document() if named[1] else decoded(text[start:end])
     if kinds(body):
         reader.script.intricate = "an expansion in a here-document"
-    return inline, body
+    return inline, re.sub("(?m)^\t+", "", body) if tabs and not kinds(body) else body

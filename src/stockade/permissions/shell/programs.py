@@ -83,9 +83,13 @@ def _beneath(folder: str, source: str) -> str:
     return Expanded(text, folder.kinds, folder.holes) if isinstance(folder, Expanded) else text
 
 
+def _starts_expression(word: str) -> bool:
+    return word in ("(", "!") or (word.startswith("-") and word != "-")
+
+
 def _find(args: list[str]) -> Effects:
     start = next((at for at, word in enumerate(args) if word not in ("-H", "-L", "-P", "-E", "-x", "--")), 0)
-    end = next((at for at, word in enumerate(args) if at >= start and word[:1] in "-(!"), len(args))
+    end = next((at for at, word in enumerate(args) if at >= start and _starts_expression(word)), len(args))
     files = [(READ, word) for word in args[start:end] or ["."]]
     for before, word in zip(args, args[1:], strict=False):  # noqa: RUF007
         if before in _FIND_WRITES:
@@ -158,8 +162,8 @@ def _ps(args: list[str]) -> Effects:
     shows = any("e" in word for word in operands) or any(
         name == "-E" or "env" in value for name, value in options
     )
-    letters = {name for name, _ in options}
-    as_bsd = "-e" in letters and "-x" in letters  # procps then reads the options without their dash.
+    letters = "".join(word for word in args if word.startswith("-") and not word.startswith("--"))
+    as_bsd = "e" in letters and not set("xu").isdisjoint(letters)  # procps may then drop their dash.
     return Effects([], read_only=not (shows or as_bsd or has_glob_word(args)))
 
 

@@ -224,6 +224,8 @@ class Reader:
                 spans = [*spans[:-1], (spans[-1][0] if spans else node.start_byte, node.end_byte)]
                 continue
             inline, stdin = here_document(self, node)
+            if self.text[self.text.find("<<", node.start_byte) - 1].isdigit():
+                stdin = UNKNOWN  # It may be for another descriptor.
             split = next(
                 (at for at, each in enumerate(inline) if each.type in ("pipeline", "&&", "||")), len(inline)
             )

@@ -91,6 +91,7 @@ def _array(words: WordReader) -> None:
 def _redirect(words: WordReader, command: Command) -> None:
     text, script = words.text, words.script
     operator = next(each for each in _OPERATORS if text.startswith(each, words.at))
+    numbered = text[words.at - 1 : words.at].isdigit()
     words.at += len(operator)
     while text.startswith((" ", "\t"), words.at, words.end):
         words.at += 1
@@ -100,13 +101,14 @@ def _redirect(words: WordReader, command: Command) -> None:
         script.doubts(f"the target of {operator} is unclear")
         return
     target = found[0]
+    if operator.startswith("<"):
+        is_known = operator == "<<<" and command.stdin is None and not numbered
+        command.stdin = target if is_known else UNKNOWN
     if operator in (">&", "<&") and (
         target == "-" or (target.isascii() and target.removesuffix("-").isdigit())
     ):
         return
     script.flat = False
-    if operator.startswith("<"):
-        command.stdin = target if operator == "<<<" and command.stdin is None else UNKNOWN
     if operator == "<<<":
         if HOLE in target:
             script.intricate = "an expansion in a here-string"

@@ -148,7 +148,8 @@ class WordReader:
         text, start, holes = self.text, self.at, len(self._holes)
         opener, kinds = text[start : start + 2], VARIABLE
         if opener[0] == "`":
-            escaped = r'\\([$`\\"])' if quoted else r"\\([$`\\])"
+            # Line continuations go first, even those in single quotes.
+            escaped = r'\\(?:([$`\\"])|\n)' if quoted else r"\\(?:([$`\\])|\n)"
             self.reader.substitute(re.sub(escaped, r"\1", self._through("`", 1, escapes=True)))
             self.script.intricate, kinds = "backticks", SUBSTITUTION
         elif text.startswith(("$((", "$["), start):
@@ -253,7 +254,7 @@ def _braces(marked: str) -> list[str | None]:
         if (
             HOLE in word
             or (_OPEN in before and is_list)
-            or (not is_list and _CLOSE in after and _OPEN not in after)
+            or (not is_list and _COMMA in after and _CLOSE in after)
         ):
             break
         if is_list:
