@@ -27,6 +27,7 @@ def test_auto_allow_covers_expansions_but_not_restrictions(desk):
     assert decide(desk, "echo $USER", deny=["Bash(curl *)"]) == ("allow", True)
     assert decide(desk, "echo $USER", deny=["Bash(echo *)"]) == ("deny", True)
     assert decide(desk, "cat $A", deny=["Read(.env)"]) == ("allow", True)
+    assert decide(desk, "cat $A", {"filesystem": {"disabled": True}}, deny=["Read(.env)"]) == ("ask", True)
     assert decide(desk, "cat .env", deny=["Read(.env)"]) == ("deny", True)
     assert decide(desk, "$A x", deny=["Bash(curl *)"]) == ("ask", True)
     assert decide(desk, "echo a > .git/config") == ("ask", True)

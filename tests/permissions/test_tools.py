@@ -172,6 +172,8 @@ def test_malformed_calls(desk):
         ("Bash", {"command": ["ls"]}, BYPASS),
         ("Read", [], None),
         ("", {}, None),
+        ("bash", {"command": "a"}, BYPASS),
+        ("Bash\0", {"command": "a"}, BYPASS),
         ("A", {}, "yolo"),
     ]:
         with pytest.raises(CallError):

@@ -102,13 +102,12 @@ def _from_words(checker: _Checker, arguments: Arguments) -> int:
     tool, *value = arguments.words
     if "--jsonl" in arguments.values:
         raise misuse("check", "--jsonl reads calls from standard input, and takes no others")
-    if known_tool(tool) != tool:
-        raise misuse("check", f"unknown tool {tool}; did you mean {known_tool(tool)}?")
-    if value and tool not in _MAIN_FIELDS:
+    if value and known_tool(tool) not in _MAIN_FIELDS:
         raise misuse("check", f"{tool} has no main input; give its call as JSON on standard input")
     if not value and tool in _MAIN_FIELDS:
         raise misuse("check", f"{tool} needs its {_MAIN_FIELDS[tool]} as a second word")
-    decision = checker.engine().decide(tool, {_MAIN_FIELDS[tool]: value[0]} if value else {}, checker.mode)
+    given = {_MAIN_FIELDS[known_tool(tool)]: value[0]} if value else {}
+    decision = checker.engine().decide(tool, given, checker.mode)
     if "--json" in arguments.values:
         print(_as_json(decision))
     else:

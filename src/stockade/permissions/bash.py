@@ -119,7 +119,7 @@ class _Line:
                 known = spellings.known_pieces(form)
                 if len(known) > 1 and (rule := rules.commands.may_match(known)):
                     return Decision(ASK, f"`{command}` is not fully known, and could match a rule", rule)
-        if self.sandboxed and rules.effect == DENY:
+        if self.sandboxed and self._config.sandbox_holds_files and rules.effect == DENY:
             return None  # The sandbox enforces denied paths, however they are named.
         for use in self._uses:
             for tool in () if use.complete else use.tools(rules):

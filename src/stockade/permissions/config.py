@@ -34,6 +34,7 @@ class Config:
         self.managed_domains_skip_ask = False
 
         self.sandbox = False
+        self.sandbox_holds_files = False
         self.auto_allow: Rule | None = None
         self.may_leave_sandbox = True
         self.excluded = Patterns()

@@ -16,7 +16,7 @@ from stockade.permissions.decision import (
     by_rule,
     mode_named,
 )
-from stockade.permissions.rules import PATH_FIELDS, SHELLS, mcp_name
+from stockade.permissions.rules import PATH_FIELDS, SHELLS, known_tool, mcp_name
 from stockade.policy.text import printable
 
 TYPE_CHECKING = False
@@ -27,6 +27,19 @@ if TYPE_CHECKING:
     from stockade.permissions.config import Config
 
 _LONGEST_NAME = 1_000
+
+
+def _check_name(tool: object) -> None:
+    """A near miss of a built-in tool's name would escape that tool's rules."""
+    if not (
+        isinstance(tool, str)
+        and 0 < len(tool) < _LONGEST_NAME
+        and tool.isprintable()
+        and tool == tool.strip()
+    ):
+        raise CallError('"tool_name" must be the name of a tool, such as "Bash"')
+    if known_tool(tool) != tool:
+        raise CallError(f"unknown tool {tool}; did you mean {known_tool(tool)}?")
 
 
 class Engine:
@@ -53,8 +66,7 @@ class Engine:
         messages: Iterable[Mapping[str, object]] = (),
     ) -> Decision:
         config = self.config
-        if not isinstance(tool, str) or not 0 < len(tool) < _LONGEST_NAME or tool != tool.strip():
-            raise CallError('"tool_name" must be the name of a tool, such as "Bash"')
+        _check_name(tool)
         if not hasattr(given, "items"):
             raise CallError('"tool_input" must be an object, such as {"command": "ls"}')
         wanted = config.mode if mode is None else mode_named(mode)

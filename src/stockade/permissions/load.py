@@ -101,6 +101,7 @@ def _sandbox(config: Config, settings: Settings, sandbox: bool | None) -> None:
     # A sandbox that only an untrusted repository claims approves nothing.
     if sandbox or settings.trusted or any(entry.value and not entry.from_repository for entry in enabling):
         config.auto_allow = _setting(settings.all("sandbox.autoAllowBashIfSandboxed")[:1])
+        config.sandbox_holds_files = not settings.first("sandbox.filesystem.disabled")
     config.may_leave_sandbox = settings.first("sandbox.allowUnsandboxedCommands") is not False
     for entry in settings.all("sandbox.excludedCommands"):
         for pieces in command_patterns(entry.text.strip()):
