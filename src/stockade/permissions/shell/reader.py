@@ -106,8 +106,8 @@ class Reader:
             if node and node.type in ("raw_string", "ansi_c_string", "comment"):
                 kept = True
             elif node and node.type == "heredoc_body" and node.parent:
-                start = next(child for child in node.parent.children if child.type == "heredoc_start")
-                kept = kept or text[start.start_byte] in "'\"\\"
+                starts = [each.start_byte for each in node.parent.children if each.type == "heredoc_start"]
+                kept = kept or any(text[start] in "'\"\\" for start in starts)
             text, at = (text, at + 2) if kept else (text[:at] + text[at + 2 :], at)
         return text
 
