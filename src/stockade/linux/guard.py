@@ -12,6 +12,7 @@ import stat
 
 from stockade.linux import bpf, kernel, landlock, seccomp
 from stockade.linux.landlock import READ_FILE, RESOLVE_UNIX, TRUNCATE, WRITE, WRITE_FILE
+from stockade.policy.model import ROOT_KEEPS
 from stockade.policy.paths import join, parent, within
 
 TYPE_CHECKING = False
@@ -19,9 +20,6 @@ if TYPE_CHECKING:
     from stockade.linux.plan import Plan
     from stockade.linux.view import View
 
-# CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_FSETID and CAP_NET_BIND_SERVICE: root still works on
-# files of other owners, as in a container whose project is bound in from the host.
-_ROOT_KEEPS = 1 << 0 | 1 << 1 | 1 << 3 | 1 << 4 | 1 << 10
 _YAMA = "/proc/sys/kernel/yama/ptrace_scope"
 
 
@@ -43,7 +41,7 @@ def close_supervisor() -> None:
 
 
 def drop_privileges() -> None:
-    kernel.limit_capabilities(_ROOT_KEEPS & kernel.held_capabilities() if os.getuid() == 0 else 0)
+    kernel.limit_capabilities(ROOT_KEEPS & kernel.held_capabilities() if os.getuid() == 0 else 0)
 
 
 def confine_broker(plan: Plan, view: View, abi: int) -> None:

@@ -6,14 +6,12 @@ import os
 
 from stockade.permissions.decision import BYPASS, mode_named
 from stockade.policy.errors import ConfinementError, SettingsError
+from stockade.policy.model import ROOT_KEEPS
 from stockade.policy.text import printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from stockade.permissions.config import Config
-
-# All that root keeps in a sandbox: CAP_CHOWN, DAC_OVERRIDE, FOWNER, FSETID and NET_BIND_SERVICE.
-_KEPT = 0x41B
 
 
 def require_startable(config: Config, mode: str | None = None, *, confined: bool = False) -> None:
@@ -35,5 +33,5 @@ def is_confined() -> bool:
             status = {name: value.strip() for name, _, value in (line.partition(":") for line in file)}
     except OSError:
         return False
-    powerless = status.get("NoNewPrivs") == "1" and not int(status.get("CapPrm", "-1"), 16) & ~_KEPT
+    powerless = status.get("NoNewPrivs") == "1" and not int(status.get("CapPrm", "-1"), 16) & ~ROOT_KEEPS
     return os.environ.get("STOCKADE") == "1" and powerless and status.get("Seccomp") == "2"

@@ -10,6 +10,10 @@ if TYPE_CHECKING:
     from stockade.policy.paths import PathRule
     from stockade.policy.verdict import Rule
 
+# CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_FSETID and CAP_NET_BIND_SERVICE: root still works on
+# files of other owners, as in a container whose project is bound in from the host.
+ROOT_KEEPS = 1 << 0 | 1 << 1 | 1 << 3 | 1 << 4 | 1 << 10
+
 
 class Policy:
     """Built by `stockade.settings`, never changed afterwards, and pickled to reach a helper process.

@@ -169,4 +169,5 @@ def _network(settings: Settings, writable: PathSet) -> NetworkPolicy:
         unix_sockets=sockets + _everywhere(settings, "sandbox.network.allowAllUnixSockets", True),
         http_proxy_port=settings.first("sandbox.network.httpProxyPort"),
         socks_proxy_port=settings.first("sandbox.network.socksProxyPort"),
+        managed_only=settings.says("sandbox.network.allowManagedDomainsOnly", True, "managed"),
     )
