@@ -1,3 +1,4 @@
+import fcntl
 import json
 import os
 import socket
@@ -93,8 +94,12 @@ def test_an_allowed_name_may_not_lead_to_the_host(place, serve, route):
 
 def test_no_query_for_an_unlisted_name_leaves(place, uid):
     if not isolation.has_remote() or uid:
-        pytest.skip("one test at a time can be the name server, as root")
-    with socket.socket(type=socket.SOCK_DGRAM) as resolver:
+        pytest.skip("needs root and iproute2")
+    with (
+        open(isolation.root() / "name-server", "w") as turn,
+        socket.socket(type=socket.SOCK_DGRAM) as resolver,
+    ):
+        fcntl.flock(turn, fcntl.LOCK_EX)  # One test at a time can be the name server.
         resolver.bind(("127.0.0.1", 53))
         place.refused("getent hosts leak-1.example || curl -f leak-2.example", *ALLOW, kind="connect")
         place.run("curl -fm1 listed.example", "--allow-domain", "listed.example")

@@ -62,6 +62,7 @@ def test_a_virtual_environment_and_a_pytest_suite(place, manager):
 
 @pytest.mark.parametrize("manager", ["pnpm"], indirect=True)
 @pytest.mark.parametrize("moved_by", [None, "XDG_DATA_HOME", "PNPM_HOME"])
+@pytest.mark.modes("full")
 def test_pnpm_keeps_its_store_out_of_the_project(place, manager, moved_by):
     if moved_by:
         place.env[moved_by] = str(place.home / "moved")
