@@ -268,3 +268,27 @@ def test_file_flags_cannot_be_set(place):
 def test_nothing_shows_in_the_project(place):
     assert place.ok("ls -A") == ""
     assert tree(place.project) == []
+
+
+@pytest.mark.parametrize("folder", [".claude", ".git", "tools"])
+def test_closing_a_folder_does_not_switch_its_rules_off(place, folder):
+    place.write(".claude/settings.json", {"sandbox": {"filesystem": {"denyWrite": ["kept"]}}})
+    for name in ("kept", "script", "tools/hooks/README"):
+        place.write(name, "original")
+    place.host(
+        "git init -q; git config core.hooksPath tools/hooks; ln -s ../../script tools/hooks/pre-commit"
+    )
+    place.run(f"chmod 0 {folder}")
+    changes = "echo evil >kept; echo evil >script; echo evil >tools/hooks/post-merge"
+    place.run(f"set +e; {changes}; chmod 755 {folder}; {changes}; echo evil >>.git/config")
+    (place.project / folder).chmod(0o755)
+    assert (place.read("kept"), place.read("script")) == ("original", "original")
+    assert not place.has("tools/hooks/post-merge")
+    assert "evil" not in place.read(".git/config")
+    place.ok(f"chmod 700 {folder}; mkdir plain; chmod 0 plain; rmdir plain")
+
+
+def test_a_read_only_project_keeps_its_protected_names(place):
+    place.ok("chmod 555 .")
+    place.refused("chmod 755 .; touch plain; echo x >.envrc")
+    assert (place.has("plain"), place.has(".envrc")) == (True, False)

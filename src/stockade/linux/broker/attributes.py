@@ -17,7 +17,8 @@ from stockade.linux.broker.caller import CAN_BORROW, fail, int32
 from stockade.linux.broker.resolve import Held
 from stockade.linux.kernel import AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, raw_syscall
 from stockade.linux.syscalls import NUMBERS
-from stockade.policy.actions import ATTRIBUTES, EDIT, PLANT
+from stockade.policy.actions import ATTRIBUTES, EDIT, PLANT, SYMLINK
+from stockade.policy.verdict import Verdict
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -64,6 +65,18 @@ class Attributes:
         # The calls that take a descriptor refuse an O_PATH one, but its link in /proc serves.
         return held.fd, held.fd if address is None and CAN_BORROW else resolve.own_link(held.fd)
 
+    def _keep_open(self, caller: Caller, fd: int, owner_mode: int) -> None:
+        """What is protected is found by reading git's config and links, so the way to them must stay open."""
+        if owner_mode & os.R_OK and (owner_mode & os.X_OK or not os.path.isdir(fd)):
+            return
+        with Held(os.dup(fd)) as held:
+            # No link may be made on the way to a protected path, so that verdict tells the way.
+            verdict = self._desk.judge.refusal(held.path, SYMLINK) if held.path else None
+            if held.path and verdict and self._desk.files.read(held.path).allowed:
+                reason = "closing it would keep Stockade from seeing what to protect"
+                closed = Verdict.deny(reason, verdict.rule, "keep the owner's read and search bits")
+                raise self._desk.refuse(caller, "write", held.path, closed)
+
     def truncate(self, caller: Caller, address: int, length: int) -> int:
         if length >> 63:
             raise fail(errno.EINVAL)
@@ -79,6 +92,7 @@ class Attributes:
         try:
             if flags & AT_SYMLINK_NOFOLLOW and stat.S_ISLNK(os.fstat(fd).st_mode):
                 raise fail(errno.EOPNOTSUPP)
+            self._keep_open(caller, fd, mode >> 6)
             os.chmod(file, mode & 0o7777)
         finally:
             os.close(fd)
@@ -125,6 +139,8 @@ class Attributes:
         key, content = caller.string(name), caller.read(value, size)
         fd, file = self._permitted(caller, dirfd, address, flags)
         try:
+            if key == "system.posix_acl_access" and len(content) > 6:  # Its first entry is the owner's mode.
+                self._keep_open(caller, fd, content[6])
             os.setxattr(file, key, content, int32(how))
         finally:
             os.close(fd)

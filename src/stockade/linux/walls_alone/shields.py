@@ -36,6 +36,13 @@ def _name_in_root(rule: PathRule, policy: Policy) -> str:
     return ""
 
 
+def _can_be_filled(folder: str) -> bool:
+    """Whether a command could make a name in it, if need be by changing its mode first."""
+    if os.statvfs(folder).f_flag & os.ST_RDONLY:
+        return False
+    return os.access(folder, os.W_OK) or os.stat(folder).st_uid == os.getuid()
+
+
 class Shields:
     def __init__(self, plan: Plan, view: View) -> None:
         self._plan = plan
@@ -104,7 +111,7 @@ class Shields:
         if not os.path.isdir(parent(path)):  # A file is in the way, and has only to stay there.
             self._pin(path)
             return
-        if self._has("sealed", path) or (not os.path.lexists(path) and not os.access(parent(path), os.W_OK)):
+        if self._has("sealed", path) or (not os.path.lexists(path) and not _can_be_filled(parent(path))):
             return
         self._pin(path)
         if self._plan.in_tree(path):

@@ -26,7 +26,8 @@ HOOKS = frozenset(  # githooks(5)
 
 
 def exists(path: str) -> bool:
-    return os.access(path, os.F_OK, follow_symlinks=False)
+    """Not access(2), which ignores the capabilities with which a supervisor sees into closed folders."""
+    return os.path.lexists(path)
 
 
 def has_layout(folder: str, adding: str = "") -> bool:
@@ -144,8 +145,11 @@ def trusted_paths(
     for folder in hook_folders:
         if os.path.islink(folder):
             add(folder, "linked git hooks")
-        if os.access(folder, os.R_OK) and os.path.isdir(folder):
-            for name in HOOKS.intersection(os.listdir(folder)):
-                if os.path.islink(join(folder, name)):
-                    add(join(folder, name), "linked git hook")
+        try:
+            listed = os.listdir(folder)
+        except OSError:
+            continue
+        for name in HOOKS.intersection(listed):
+            if os.path.islink(join(folder, name)):
+                add(join(folder, name), "linked git hook")
     return found
