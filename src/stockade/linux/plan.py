@@ -14,9 +14,6 @@ if TYPE_CHECKING:
 
     from stockade.policy.model import Policy
 
-# WSL starts Windows programs through the sockets in the first. The second shows every file again.
-_WSL_DOORS = ("/run/WSL", "/mnt/wslg/distro")
-
 
 class Plan:
     """
@@ -53,7 +50,6 @@ class Plan:
                 self.broker_reads = True
             else:
                 self.hidden.append(path)
-        self.hidden += [path for path in _WSL_DOORS if os.path.isdir(path) and not self.in_tree(path)]
         self.broker_reads &= self.has_broker
         self.reopened = [
             path

@@ -64,6 +64,8 @@ _MIXED = (
     ".cargo/config.toml", ".cargo/config", ".pip/pip.conf", ".config/pip/pip.conf", ".config/uv/uv.toml",
     ".config/pnpm/rc",
 )  # fmt: skip
+# WSL starts Windows programs through the sockets in the first. The second shows every file again.
+_WSL_DOORS = ("/run/WSL", "/mnt/wslg/distro")
 _HINTS = (b"auth", b"token", b"pass", b"secret", b"key", b"@")
 _MAX_PUBLIC_KEYS = 100
 _ORIGIN = Origin.built_in("credential store")
@@ -79,6 +81,11 @@ class Stores:
         self._places = places = settings.places
         self._seen: set[str] = set()
         self.hidden = [PathRule(PathPattern(places.state), places.state, Origin.built_in("Stockade's state"))]
+        self.hidden += [
+            PathRule(PathPattern(path), path, Origin.built_in("WSL"))
+            for path in _WSL_DOORS
+            if os.path.isdir(path)
+        ]
         self.public: list[PathRule] = []
         self.links: list[str] = []
         self.redacted: dict[str, bytes] = {}

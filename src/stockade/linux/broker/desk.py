@@ -37,9 +37,8 @@ class Desk:
         self.files = plan.policy.files
         self.judge = WriteJudge(plan.policy, view)
         self.linked: set[tuple[int, int]] = set()  # Files all of whose names were made in the sandbox.
-        self.open_terminal: Callable[[str, int], int | None] = lambda *_: (
-            None
-        )  # Where /dev/pts is the host's.
+        # Set where /dev/pts is the host's.
+        self.open_terminal: Callable[[str, int], int | None] = lambda *_: None
         self.repositories_changed = False  # Then what the judge remembers must go, once the call is made.
         self._events = events
         self._newest = (0, 0, 0.0)
@@ -186,9 +185,8 @@ def publish(path: str, content: bytes | int, mode: int, like: os.stat_result | N
                 os.utime(fd, ns=(like.st_atime_ns, like.st_mtime_ns))
             os.fchmod(fd, stat.S_IMODE(mode))
             if not named:
-                os.link(
-                    f"/proc/self/fd/{fd}", draft, src_dir_fd=fd
-                )  # Any dir_fd makes Python follow the link.
+                # Any dir_fd makes Python follow the link.
+                os.link(f"/proc/self/fd/{fd}", draft, src_dir_fd=fd)
                 named = True
         os.rename(draft, path)
     except OSError:

@@ -102,9 +102,8 @@ class Names:
         with Entry(caller, dirfd, address) as entry:
             if not entry.is_dot() and not self._desk.judge.is_plain(entry.path):
                 if flags & AT_REMOVEDIR and _has_entries(entry.path):
-                    raise fail(
-                        errno.ENOTEMPTY
-                    )  # No refusal: git tries this on each parent of what it deletes.
+                    # No refusal: git tries this on each parent of what it deletes.
+                    raise fail(errno.ENOTEMPTY)
                 self._desk.permit(caller, entry.path, REMOVE, existing=True)
             (os.rmdir if flags & AT_REMOVEDIR else os.unlink)(entry.name, dir_fd=entry.folder)
         return 0

@@ -72,7 +72,6 @@ class Shields:
         self._literal = sorted(
             {rule.pattern.base for rule in files.deny_read.rules if not rule.pattern.glob}, key=names
         )
-        self._hidden_elsewhere = [path for path in plan.hidden if path not in self._literal]
 
     def _is_writable(self, path: str) -> bool:
         return self._plan.in_tree(path) or any(path.startswith(place + "/") for place in self._view.private)
@@ -80,8 +79,6 @@ class Shields:
     def apply(self, *, globs: bool) -> None:
         for path in self._protected:
             self._unless_gone(self._protect, path)
-        for path in self._hidden_elsewhere:
-            self._unless_gone(self._mask, path)
         for path in self._hidden(globs=globs):
             self._unless_gone(self._mask, path)
         self._disarm()
