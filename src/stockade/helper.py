@@ -10,11 +10,11 @@ import os
 
 from stockade import imports
 from stockade.channel import Channel
-from stockade.doorman import await_network
+from stockade.doorman import Doorman
 from stockade.linux import kernel
 from stockade.linux.launch import launch
 from stockade.linux.loop import Loop
-from stockade.policy.errors import ConfinementError
+from stockade.policy.errors import StockadeError
 
 
 def main(control_fd: int, events_fd: int, host: int) -> None:
@@ -24,8 +24,9 @@ def main(control_fd: int, events_fd: int, host: int) -> None:
     imports.restrict(search_path)
     policy = _pickle.loads(pickled)
     try:
-        sandbox = launch(policy, environ, (control, events), engine, abi=abi)
-    except ConfinementError as error:
+        door = Doorman(policy, events)
+        sandbox = launch(policy, environ, (control, events), engine, abi=abi, provide=door.files)
+    except StockadeError as error:
         control.send(("error", str(error)))
         return
     control.close()
@@ -37,5 +38,5 @@ def main(control_fd: int, events_fd: int, host: int) -> None:
     loop = Loop()
     loop.watch(host, leave)
     loop.watch(kernel.pidfd_open(sandbox.pid), leave)
-    await_network(loop, policy.network, sandbox, events)
+    door.open(loop, sandbox)
     loop.run()

@@ -14,7 +14,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
 
-DEPENDENCIES = ("dnslib", "h11", "idna", "tree_sitter", "tree_sitter_bash")
+    from stockade.policy.model import Policy
+
+DEPENDENCIES = (
+    "dnslib", "h11", "idna", "tree_sitter", "tree_sitter_bash",
+    "cryptography", "_cffi_backend", "h2", "hpack", "hyperframe",
+)  # fmt: skip
 
 
 class _Dependencies:
@@ -39,3 +44,24 @@ def restrict(folders: list[str]) -> None:
     installed = [entry for entry in folders if entry.endswith("-packages")]
     sys.path[:] = [entry for entry in sys.path if entry == standard or entry.endswith("/lib-dynload")]
     sys.meta_path.append(_Dependencies(installed + [entry for entry in folders if entry.startswith("/")]))
+
+
+def load_extra(extra: str, module: str, policy: Policy) -> None:
+    """Open the installed packages to a command that needs many. Raises StockadeError if that is unsafe."""
+    from stockade.policy.errors import StockadeError
+    from stockade.policy.text import option, printable
+
+    installed = [entry for entry in dict.fromkeys(search_path()) if entry.endswith("-packages")]
+    for folder in map(os.path.realpath, installed):
+        if policy.files.guard_git and policy.files.write(folder).allowed:
+            raise StockadeError(
+                printable(
+                    f"sandboxed commands can write to {folder}, from which this command would run code "
+                    f"unconfined; install Stockade outside the project, or pass {option('--deny-write', folder)}"
+                )
+            )
+    sys.path += installed
+    if PathFinder.find_spec(module, installed) is None:
+        raise StockadeError(
+            f"this command needs {module}; install Stockade with its `{extra}` or `all` extra"
+        )

@@ -64,11 +64,13 @@ _RULES = (
     Option("--deny-read", "PATH", "hide a path", repeats=True),
     Option("--allow-domain", "HOST", "allow a name, *.name or address, with any :port", repeats=True),
     Option("--allow-env", "NAME", "pass a variable that looks like a secret", repeats=True),
+    Option("--mask", "NAME", "show a stand-in for a token; only its service gets the real one", repeats=True),
     Option("--allow-device", "PATH", "allow a device under /dev, such as a GPU", repeats=True),
 )
 _TRUST = Option("--trust", "", "honour what the repository widens, this once")
 _POLICY = (_SETTINGS, *_RULES, _TRUST)
 _MODES = ("default", "acceptEdits", "plan", "dontAsk", "auto", "bypassPermissions")
+_MODE = Option("--mode", "MODE", "decide in one of: " + ", ".join(_MODES), choices=(*_MODES, "manual"))
 _ENGINES = ("auto", "full", "guard", "walls", "seatbelt")
 _ENGINE = Option("--engine", "MODE", "confine with one of: " + ", ".join(_ENGINES), choices=_ENGINES)
 
@@ -80,6 +82,7 @@ COMMANDS = {
             Option("-c", "STRING", "run a line of shell"),
             *_POLICY,
             _ENGINE,
+            Option("--undoable", "", "journal every change, for `stockade diff` and `stockade undo`"),
             Option("--report", "FILE", "write each refusal to FILE as a line of JSON"),
         ),
         words=None,
@@ -88,6 +91,26 @@ COMMANDS = {
             "run --allow-domain example.com -- curl https://example.com",
             "run --deny-read '**/.env' -c 'npm test | tail'",
         ),
+    ),
+    "mcp": Command(
+        "Serve sandboxed bash, read, write and edit tools over MCP",
+        ("[options]",),
+        (_MODE, *_POLICY, _ENGINE),
+        examples=("mcp", "mcp --mode acceptEdits --allow-domain example.com"),
+    ),
+    "diff": Command(
+        "Show what an undoable run changed",
+        ("[options] [RUN] [PATH...]",),
+        (Option("--stat", "", "list the paths only"), Option("--json", "", "print JSON")),
+        words=None,
+        examples=("diff", "diff --stat 3fa9c2d1"),
+    ),
+    "undo": Command(
+        "Take back what an undoable run changed",
+        ("[options] [RUN] [PATH...]",),
+        (Option("--yes", "", "restore without asking"),),
+        words=None,
+        examples=("undo", "undo --yes 3fa9c2d1 src/"),
     ),
     "explain": Command(
         "Say whether an action is allowed, and by which rule",
@@ -101,7 +124,7 @@ COMMANDS = {
         "Decide a tool call: allow, ask or deny",
         ("[options] TOOL [INPUT]", "[options] < JSON"),
         (
-            Option("--mode", "MODE", "decide in one of: " + ", ".join(_MODES), choices=(*_MODES, "manual")),
+            _MODE,
             Option("--json", "", "print JSON for a call given as words, too"),
             Option("--jsonl", "", "read a call from each line, and answer each"),
             _SETTINGS,
@@ -170,6 +193,8 @@ class Arguments:
     def load_settings(self, cwd: str | None = None) -> Settings:
         """For `cwd`, if given. Files named in options are still found from the working directory."""
         given = self.values.get("--settings", [])
+        if "--undoable" in self.values:
+            given = [*given, '{"sandbox": {"undoable": true}}']
         try:
             if cwd:
                 given = [
@@ -200,7 +225,7 @@ def parse(command: str, args: list[str]) -> Arguments:
             parsed.words += remaining
         elif word == "-" or not word.startswith("-"):
             parsed.words.append(word)
-            if spec.words is None:  # The rest belongs to the command that is run.
+            if command == "run":  # The rest belongs to the command that is run.
                 parsed.words += remaining
         elif word in ("--help", "-h"):
             parsed.values["--help"] = []

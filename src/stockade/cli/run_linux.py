@@ -9,7 +9,7 @@ import os
 from stockade.channel import Channel
 from stockade.cli import CANNOT_CONFINE, job, say
 from stockade.cli.reporter import Reporter, not_started
-from stockade.doorman import await_network
+from stockade.doorman import Doorman
 from stockade.linux import kernel, landlock, signals
 from stockade.linux.launch import launch
 from stockade.linux.loop import Loop
@@ -65,6 +65,7 @@ class _Run:
         self._events, reports = Channel.pair()
         owner = Owner(control)
         runner = owner.new_runner()  # Ordered ahead, so that it is the supervisor's first act.
+        door = Doorman(policy, reports)
         sandbox = launch(
             policy,
             environ,
@@ -74,18 +75,18 @@ class _Run:
             terminal=job.terminal_name(),
             outputs=(1, 2),
             own_session=terminal is None,
+            provide=door.files,
         )
         theirs.close()
         try:
-            withheld = policy.environment.withheld(environ)
-            shown = {name: value for name, value in environ.items() if name not in withheld}
+            shown, withheld = policy.environment.screen(environ)
             fds = {fd: fd for fd in standard}
             runner.request(self._argv[0], self._argv, shown, policy.cwd, fds, group="job", blocked=blocked)
             owner.await_ready()
             self._reporter.denials = Denials(
                 policy, self._argv, policy.cwd, withheld, hears_reads=owner.hears_reads
             )
-            await_network(self._loop, policy.network, sandbox, reports)
+            door.open(self._loop, sandbox)
             self._loop.watch(self._events.fileno(), lambda _: self._take_events())
             self._loop.watch(control.fileno(), lambda _: self._on_killed())  # It says nothing more.
             status = self._follow(runner.started(), runner.channel, terminal)

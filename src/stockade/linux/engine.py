@@ -84,5 +84,9 @@ class Engine:
     def refresh(self) -> None:
         """A command is about to start."""
 
+    def remember(self, path: str) -> str:
+        """Something outside is about to change `path` on the run's behalf. Returns why it must not, or ""."""
+        return ""
+
     def tear_down(self) -> None:
         """The sandbox is ending. Where the supervisor is process 1, the kernel does it all."""

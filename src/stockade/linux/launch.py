@@ -21,7 +21,7 @@ from stockade.policy.errors import ConfinementError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Callable, Mapping
 
     from stockade.policy.model import Policy
 
@@ -82,8 +82,12 @@ def launch(
     terminal: str | None = None,
     outputs: tuple[int, ...] = (),
     own_session: bool = True,
+    provide: Callable[[], dict[str, bytes]] = dict,
 ) -> Launched:
-    """`channels` are the supervisor's ends of the owner's control and event channels."""
+    """`channels` are the supervisor's ends of the owner's control and event channels.
+
+    If the policy inspects TLS, `provide` gives the files to put in the commands' temporary folder.
+    """
     if not syscalls.NUMBERS:
         raise ConfinementError(f"cannot confine on {syscalls.MACHINE}: use an x86-64 or aarch64 Linux host")
     if engine not in ("auto", *modes.ALL):
@@ -102,9 +106,17 @@ def launch(
                 if need in lacking:
                     raise UnusableError(lacking[need], need)
             start = Start(Plan(policy, environ, mode), abi, terminal, list(outputs))
-            return _try(mode, start, channels, passed_over, own_session=own_session)
+            launched = _try(mode, start, channels, passed_over, own_session=own_session)
         except UnusableError as failure:
             passed_over[mode] = lacking[failure.lacks] = str(failure)
+            continue
+        try:
+            if policy.network.inspects:
+                launched.dial.send((provide(),))
+        except BaseException:
+            launched.end()
+            raise
+        return launched
     from stockade.linux.advice import cannot_confine
 
     raise ConfinementError(cannot_confine(lacking))

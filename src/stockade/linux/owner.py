@@ -106,14 +106,19 @@ class Owner:
         """End a runner and all that it started. Returns when they are gone."""
         self._await_order("kill", runner.number)
 
-    def _await_order(self, order: str, number: int) -> None:
+    def remember(self, path: str) -> str:
+        """Journal `path` before a tool outside the sandbox changes it. Returns why that failed, or ""."""
+        return self._await_order("remember", path)
+
+    def _await_order(self, order: str, number: int | str) -> str:
         gone, held = os.pipe()
         self._order(order, number, held)
         os.close(held)
-        os.read(gone, 1)  # A byte, or the end of the sandbox.
+        answer = os.read(gone, 4096)  # Empty if the sandbox has ended.
         os.close(gone)
+        return os.fsdecode(answer[1:]) if answer else ENDED
 
-    def _order(self, order: str, number: int, fd: int) -> None:
+    def _order(self, order: str, number: int | str, fd: int) -> None:
         try:
             self.control.send((order, number), [fd])
         except OSError:

@@ -9,6 +9,7 @@ import _signal
 import gc
 import os
 import resource
+import sys
 
 from stockade.channel import Channel
 from stockade.linux import kernel, runner, signals
@@ -43,6 +44,11 @@ class Supervisor:
         resource.setrlimit(resource.RLIMIT_NOFILE, (self._file_limits[1],) * 2)
         handles = engine.set_up()
         _hand_over(self._dial, ("sockets", engine.view.tmpdir), engine.network.detach())
+        if engine.plan.policy.network.inspects:
+            for files in self._dial.receive()[0] or sys.exit():
+                for name, content in files.items():
+                    with open(f"{engine.view.tmpdir}/{name}", "xb") as file:
+                        file.write(content)
         _hand_over(self._control, ("ready", mode, passed_over, engine.view.broker_reads), handles)
 
     def run(self) -> None:
@@ -59,6 +65,9 @@ class Supervisor:
             self._loop.stop()
             return
         order, command = message
+        if order == "remember":
+            _notify(fds[0], self._engine.remember(command))
+            return
         if order == "runner":
             self._fork_runner(command, fds[0])
         elif order == "refresh":
@@ -153,9 +162,9 @@ class Supervisor:
         return True
 
 
-def _notify(pipe: int) -> None:
+def _notify(pipe: int, problem: str = "") -> None:
     try:
-        os.write(pipe, b".")
+        os.write(pipe, b"." + os.fsencode(problem)[:1000])
     except BrokenPipeError:
         pass  # The owner stopped waiting.
     os.close(pipe)

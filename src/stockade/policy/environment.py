@@ -69,3 +69,8 @@ class EnvironmentPolicy:
     def withheld(self, environ: Mapping[str, str]) -> dict[str, Verdict]:
         verdicts = ((name, self.verdict(name, value)) for name, value in environ.items())
         return {name: verdict for name, verdict in verdicts if not verdict.allowed}
+
+    def screen(self, environ: Mapping[str, str]) -> tuple[dict[str, str], dict[str, Verdict]]:
+        """What a command gets, and what is withheld from it."""
+        withheld = self.withheld(environ)
+        return {name: value for name, value in environ.items() if name not in withheld}, withheld

@@ -21,7 +21,8 @@ class Policy:
     `cwd`, `home` and `state` (Stockade's own folder) are canonical paths. `devices` name nodes under
     /dev. `ignore_violations` maps part of a command line, or "*", to parts of refusals not to report.
     `notices` are lines to show the user before the command starts. `local_binding`, `mach_services` and
-    `apple_events` matter only on macOS.
+    `apple_events` matter only on macOS. `run` names the sandbox in the log and the undo journal.
+    `undoable` is True, False or "ifPossible".
     """
 
     def __init__(
@@ -40,6 +41,8 @@ class Policy:
         local_binding: bool = False,
         mach_services: tuple[Rule, ...] = (),
         apple_events: bool = False,
+        run: str = "",
+        undoable: bool | str = False,
     ) -> None:
         self.cwd = cwd
         self.home = home
@@ -54,3 +57,5 @@ class Policy:
         self.local_binding = local_binding
         self.mach_services = mach_services
         self.apple_events = apple_events
+        self.run = run
+        self.undoable = undoable

@@ -32,7 +32,10 @@ class NetworkPolicy:
         http_proxy_port: int | None = None,
         socks_proxy_port: int | None = None,
         managed_only: bool = False,
+        strict: bool = False,
     ) -> None:
+        self.asks = not (managed_only or strict)
+        self.inspects = False
         self._managed_only = managed_only
         self.allow = tuple(allow)
         self.deny = tuple(deny)
@@ -81,7 +84,9 @@ class NetworkPolicy:
                     return verdict
         # A client may try both of localhost's addresses; one grant should do for both.
         wanted = Host(LOCALHOST) if host.text in LOCALHOST_ADDRESSES else host
-        return Verdict.deny(kind or "not on the allowlist", None, self._grant(wanted, port))
+        verdict = Verdict.deny(kind or "not on the allowlist", None, self._grant(wanted, port))
+        verdict.askable = self.asks and not kind and not host.is_local
+        return verdict
 
     def resolved(self, name: Host, address: Host, port: int, *, own: bool = False) -> Verdict:
         """Whether an allowed name may lead to `address`. `own` says that this machine has that address."""

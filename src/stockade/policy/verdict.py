@@ -39,16 +39,17 @@ class Verdict:
     """A decision that explains itself.
 
     `fix` is the narrowest change that would allow a refused action; `rule` is None when the reason
-    is that no rule allows it.
+    is that no rule allows it. A refusal that is `askable` yields to a person's yes.
     """
 
-    __slots__ = ("allowed", "fix", "reason", "rule")
+    __slots__ = ("allowed", "askable", "fix", "reason", "rule")
 
     def __init__(self, allowed: bool, reason: str, rule: Rule | None = None, fix: str = "") -> None:
         self.allowed = allowed
         self.reason = reason
         self.rule = rule
         self.fix = fix
+        self.askable = False
 
     @classmethod
     def allow(cls, reason: str, rule: Rule | None = None) -> Verdict:

@@ -6,6 +6,8 @@ it, so modules that only some cases need are imported where the case arises.
 
 from __future__ import annotations
 
+import os
+
 from stockade.settings.build import build_policy
 from stockade.settings.entries import Settings
 from stockade.settings.places import Places
@@ -45,10 +47,14 @@ def load_settings(
     settings: Sequence[Given] = (),
     options: Mapping[str, Sequence[str]] | None = None,
     trust: bool = False,
+    seed: bytes = b"",
 ) -> Settings:
-    """Every value that counts after locks and trust, each with its file and scope."""
+    """Every value that counts after locks and trust, each with its file and scope.
+
+    Loads that share a secret `seed` give masked credentials the same stand-ins.
+    """
     places = Places(cwd, environ)
-    loaded = Settings(places, find_sources(places, settings, options or {}))
+    loaded = Settings(places, find_sources(places, settings, options or {}), seed or os.urandom(16))
     if loaded.sources:
         from stockade.settings.merge import merge
 

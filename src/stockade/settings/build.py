@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from stockade.policy.environment import EnvironmentPolicy
 from stockade.policy.files import WORKING_DIRECTORY, FilePolicy
 from stockade.policy.model import Policy
@@ -56,6 +58,8 @@ def build_policy(settings: Settings) -> Policy:
         local_binding=bool(settings.first("sandbox.network.allowLocalBinding")),
         mach_services=_mach_services(settings),
         apple_events=bool(settings.first("sandbox.allowAppleEvents")),
+        run=os.urandom(4).hex(),
+        undoable=settings.first("sandbox.undoable") or False,
     )
 
 
@@ -170,4 +174,5 @@ def _network(settings: Settings, writable: PathSet) -> NetworkPolicy:
         http_proxy_port=settings.first("sandbox.network.httpProxyPort"),
         socks_proxy_port=settings.first("sandbox.network.socksProxyPort"),
         managed_only=settings.says("sandbox.network.allowManagedDomainsOnly", True, "managed"),
+        strict=settings.says("sandbox.network.strictAllowlist", True),
     )

@@ -109,7 +109,8 @@ class Entry:
 class Settings:
     """`entries` count, highest scope first. `grants` are what the repository widens, trusted or not."""
 
-    def __init__(self, places: Places, sources: list[Source]) -> None:
+    def __init__(self, places: Places, sources: list[Source], seed: bytes) -> None:
+        self.seed = seed
         self.places = places
         self.sources = sources
         self.entries: list[Entry] = []
