@@ -12,9 +12,10 @@ from stockade.policy.verdict import Denial, Verdict
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Sequence
 
     from stockade.gateway.listeners import Listeners
+    from stockade.gateway.oversight import Oversight
     from stockade.gateway.stand_ins import StandIns
     from stockade.gateway.stream import Stream
     from stockade.gateway.workers import Workers
@@ -54,30 +55,46 @@ class Destination:
 
 
 class Caller:
-    """`source` and `program` say which command this is, for reports."""
+    """One connection's judge. `source` and `program` say which command this is, for reports."""
 
     def __init__(
         self,
-        policy: NetworkPolicy,
+        oversight: Oversight,
         stand_ins: StandIns,
         listeners: Listeners,
         workers: Workers,
-        report: Callable[[str, Denial], None],
         source: str,
         program: str = "",
     ) -> None:
-        self.policy = policy
+        self.client: Stream | None = None
+        self._oversight = oversight
+        self._approved: set[str] = set()
         self.stand_ins = stand_ins
         self.workers = workers
         self._listeners = listeners
-        self._report = report
         self._source = source
         self._program = program
 
-    def refuse(self, target: str, verdict: Verdict) -> Refused:
+    @property
+    def policy(self) -> NetworkPolicy:
+        return self._oversight.policy
+
+    def may_pass(self, verdict: Verdict) -> bool:
+        """Whether it is allowed, or a person could be asked."""
+        return verdict.allowed or self._oversight.would_ask(verdict)
+
+    def require(self, kind: str, target: str, verdict: Verdict) -> None:
+        """Raise Refused, unless it is allowed or a person says yes."""
+        if verdict.allowed:
+            return
+        question = Denial.of(kind, target, verdict, self._program)
+        if not (self.may_pass(verdict) and self._oversight.approves(self._source, question)):
+            raise self.refuse(target, verdict, kind)
+
+    def refuse(self, target: str, verdict: Verdict, kind: str = "connect") -> Refused:
         """Report a refusal, and return it to be raised. So the report comes before the client knows."""
-        denial = Denial.of("connect", target, verdict, self._program)
-        self.workers.attempt(lambda: self._report(self._source, denial))
+        denial = Denial.of(kind, target, verdict, self._program)
+        self.workers.attempt(lambda: self._oversight.report(self._source, denial))
         return Refused(denial)
 
     def destination(self, text: str, port: int) -> Destination:
@@ -91,29 +108,60 @@ class Caller:
         address, port = destination.host, destination.port
         if not address.is_address or address.is_local or self.policy.reach(address, port).allowed:
             return destination
-        names = [name for name in hosts_file.names_of(address) if self.policy.reach(name, port).allowed]
+        verdicts = {name: self.policy.reach(name, port) for name in hosts_file.names_of(address)}
+        names = [name for name, verdict in verdicts.items() if verdict.allowed]
+        # A yes is for one name, so that one has no aliases.
+        names = names or [name for name, verdict in verdicts.items() if self.may_pass(verdict)][:1]
         return Destination(names[0], port, address, names[1:]) if names else destination
 
     def judge(self, destination: Destination) -> None:
-        verdict = self.policy.reach(destination.host, destination.port)
+        """May block while a person answers, once for each connection."""
+        verdict = self._verdict(destination.host, destination.port)
         if not verdict.allowed:
-            raise self.refuse(str(destination), verdict)
+            self.require("connect", str(destination), verdict)
+            self._approved.add(str(destination))
+
+    def _verdict(self, host: Host, port: int) -> Verdict:
+        verdict = self.policy.reach(host, port)
+        if verdict.askable and host.with_port(port) in self._approved:
+            return Verdict.allow("a person approved it")
+        return verdict
 
     def open(self, destination: Destination) -> Stream:
         """Connect, if the policy allows it. Raises Refused, or the OSError of the attempt."""
+        policy = self.policy
         self.judge(destination)
         # Whatever carries allowed traffic out, a company's proxy for one, belongs after this point.
         addresses = [destination.host.text] if destination.host.is_address else self._guarded(destination)
         if any(self._listeners.answer_at(address, destination.port) for address in addresses):
             raise self.refuse(str(destination), Verdict.deny("that is a port of Stockade's own gateway"))
-        return upstream.connect(addresses, destination.port, self.workers)
+        stream, address = upstream.connect(addresses, destination.port, self.workers)
+        self._oversight.watch(stream, lambda: self._review(destination, address, stream))
+        if self.policy is not policy and (refusal := self._review(destination, address, stream)):
+            stream.close()
+            raise refusal
+        if connected := self._oversight.connected:
+            self.workers.attempt(lambda: connected(self._source, str(destination), self._program))
+        return stream
+
+    def _review(self, destination: Destination, address: str, stream: Stream) -> Refused | None:
+        """End an open connection that the policy in force would not have allowed."""
+        verdicts = [self._verdict(Host(name), destination.port) for name in destination.names]
+        if not destination.host.is_address:
+            verdicts.append(self._resolved(destination, Host(address)))
+        for verdict in verdicts:
+            if not verdict.allowed:
+                stream.sever(self.client)
+                return self.refuse(str(destination), verdict)
+        return None
+
+    def _resolved(self, destination: Destination, address: Host) -> Verdict:
+        own = not address.is_local and machine.has_address(address.text)
+        return self.policy.resolved(destination.host, address, destination.port, own=own)
 
     def _guarded(self, destination: Destination) -> list[str]:
-        name, port = destination.host, destination.port
-        verdicts = {}
-        for address in [destination.address] if destination.address else upstream.resolve(name):
-            own = not address.is_local and machine.has_address(address.text)
-            verdicts[address.text] = self.policy.resolved(name, address, port, own=own)
+        found = [destination.address] if destination.address else upstream.resolve(destination.host)
+        verdicts = {address.text: self._resolved(destination, address) for address in found}
         passed = [address for address, verdict in verdicts.items() if verdict.allowed]
         if not passed:
             raise self.refuse(str(destination), next(iter(verdicts.values())))

@@ -115,6 +115,7 @@ class Dial:
             if (self._opening is None or self._opening.wait(HOLD_SECONDS)) and self._upstream is None:
                 raise self._error
             with Stream(switchboard.far_end(sock), self._caller.workers) as client:
+                self._caller.client = client
                 succeed()
                 if upstream := self._opened():
                     tunnel.carry(client, upstream, self._destination, self._caller)
@@ -127,16 +128,17 @@ class Dial:
                 self._close()
 
     def _judge(self) -> None:
+        """Refuse what needs no waiting. A person is asked later, as part of connecting."""
         destination = self._destination
-        if not destination.host.is_local:
-            self._caller.judge(destination)
-            return
         verdict = self._caller.policy.reach(destination.host, destination.port)
-        if not verdict.allowed:
-            # Polling for one's own server to start is ordinary, and no refusal.
-            if machine.listens_on_loopback(destination.port):
-                self._caller.refuse(str(destination), verdict)
-            raise OSError(errno.ECONNREFUSED, verdict.reason)
+        if self._caller.may_pass(verdict):
+            return
+        if not destination.host.is_local:
+            raise self._caller.refuse(str(destination), verdict)
+        # Polling for one's own server to start is ordinary, and no refusal.
+        if machine.listens_on_loopback(destination.port):
+            self._caller.refuse(str(destination), verdict)
+        raise OSError(errno.ECONNREFUSED, verdict.reason)
 
     def _open(self) -> None:
         try:

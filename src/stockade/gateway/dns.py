@@ -62,7 +62,7 @@ def _decide(name: Host | None, kind: int, caller: Caller) -> tuple[int, object]:
     if name.is_local:  # The sandbox's own servers need these names too; the port decides at connect.
         return RCODE.NOERROR, {QTYPE.A: A("127.0.0.1"), QTYPE.AAAA: AAAA("::1")}.get(kind)
     verdict = caller.policy.reach(name, None)
-    if not verdict.allowed:
+    if not caller.may_pass(verdict):
         if kind in (QTYPE.A, QTYPE.AAAA):
             caller.refuse(name.text, verdict)
         return RCODE.NXDOMAIN, None

@@ -11,10 +11,12 @@ import time
 from functools import partial
 
 from stockade.gateway import command_socket, socks, tunnel
+from stockade.gateway.bridge import Bridge
 from stockade.gateway.caller import Caller
 from stockade.gateway.direct import Dial, Switchboard
 from stockade.gateway.listeners import Listeners
 from stockade.gateway.login import Login
+from stockade.gateway.oversight import Oversight
 from stockade.gateway.stand_ins import StandIns
 from stockade.gateway.stream import Stream, head_deadline, ready
 from stockade.gateway.workers import Task, Workers
@@ -24,6 +26,7 @@ from stockade.policy.hosts import LOCALHOST, LOCALHOST_ADDRESSES
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
+    from typing import Any
 
     from stockade.channel import Channel, Message
     from stockade.policy.network import NetworkPolicy
@@ -46,7 +49,10 @@ class Gateway:
       `direct`. Linux only. `hosts_file` says that those commands see the host's /etc/hosts.
     - `forwards`: TCP listeners, each of which leads to the same port of the host's loopback.
 
-    `report` is called on the gateway's threads, before the client learns of the refusal.
+    The callbacks run on the gateway's threads, and are given the command's `source` first:
+    - `report`: a refusal, before the client learns of it.
+    - `ask`: blocks while a person answers. Used for an askable refusal, while `may_ask()` is true.
+    - `connected`: the target and the program of each connection that was made.
     """
 
     def __init__(
@@ -61,6 +67,9 @@ class Gateway:
         login: str | None = None,
         hosts_file: bool = False,
         forwards: Sequence[int] = (),
+        ask: Callable[[str, Denial], bool] | None = None,
+        may_ask: Callable[[], bool] | None = None,
+        connected: Callable[[str, str, str], None] | None = None,
     ) -> None:
         if (direct is None) != (dial is None):
             raise ValueError("give both `direct` and `dial`, or neither")
@@ -70,6 +79,8 @@ class Gateway:
         self._slots = threading.Semaphore(MAX_CONNECTIONS)
         self._stop, self._stopper = os.pipe()
         self._watchers: list[Task] = []
+        self._bridges: set[Bridge] = set()
+        self._oversight = Oversight(policy, report, ask, may_ask, connected)
         self._closing = threading.Lock()
         self._reply_lock = threading.Lock()
 
@@ -77,7 +88,7 @@ class Gateway:
         listeners = []
         for fd, serve in ((proxy, self._serve_proxy), *((fd, _serve_forward) for fd in forwards)):
             listeners.append(sock := _own(fd))
-            self._ways_in[sock] = partial(self._take_client, sock, serve)
+            self._ways_in[sock] = partial(self._take_client, sock, partial(self._judged, serve))
         if direct is not None and dial is not None:
             listeners.append(sock := _own(direct))
             switchboard = Switchboard(sock)
@@ -87,12 +98,31 @@ class Gateway:
             sock = _own(dns)
             self._ways_in[sock] = partial(self._take_query, sock)
         self._listeners = Listeners(listeners)
-        self._caller = partial(Caller, policy, StandIns(), self._listeners, self._workers, report)
+        self._caller = partial(Caller, self._oversight, StandIns(), self._listeners, self._workers)
 
     def start(self) -> None:
         self._listeners.start(MAX_CONNECTIONS)
         for way, take in self._ways_in.items():
-            self._watchers.append(self._workers.spawn(partial(self._watch, way.fileno(), take)))
+            self._watchers.append(self._workers.spawn(partial(self._watch, way.fileno(), take, self._stop)))
+
+    def update(self, policy: NetworkPolicy) -> None:
+        """Judge by `policy` from now on, and end the open connections that it would not have allowed."""
+        self._oversight.update(policy)
+
+    def bridge(self, listener: socket.socket, connect: Callable[[], socket.socket]) -> Callable[[], None]:
+        """Relay each client of `listener` to the socket that `connect` gives. Returns what stops that."""
+        listener.setblocking(False)
+        listener.listen(MAX_CONNECTIONS)
+        bridge = Bridge(listener, connect, self._workers)
+        take = partial(self._take_client, listener, lambda client, _: bridge.serve(client))
+        bridge.start(partial(self._watch, listener.fileno(), take))
+        self._bridges.add(bridge)
+
+        def stop() -> None:
+            self._bridges.discard(bridge)
+            bridge.stop()
+
+        return stop
 
     def close(self) -> None:
         """Stop listening and end every connection. May be called more than once."""
@@ -100,6 +130,8 @@ class Gateway:
             return
         os.write(self._stopper, b"\0")
         self._workers.close()
+        for bridge in self._bridges.copy():
+            bridge.stop()
         # A watcher stuck in `report` keeps its descriptors, whose numbers must not be reused under it.
         if all(watcher.wait(_CLOSE_SECONDS) for watcher in self._watchers):
             os.close(self._stop)
@@ -108,8 +140,8 @@ class Gateway:
                 for way in self._ways_in:
                     way.close()
 
-    def _watch(self, fd: int, take: Callable[[], None]) -> None:
-        while self._stop not in ready({fd: select.POLLIN, self._stop: select.POLLIN}):
+    def _watch(self, fd: int, take: Callable[[], None], stop: int) -> None:
+        while stop not in ready({fd: select.POLLIN, stop: select.POLLIN}):
             try:
                 take()
             except EOFError:
@@ -145,15 +177,20 @@ class Gateway:
         if reply is not None:
             sock.sendto(reply, peer)
 
-    def _take_client(self, listener: socket.socket, serve: Callable[[Stream, Caller], None]) -> None:
+    def _take_client(self, listener: socket.socket, serve: Callable[[Stream, Any], None]) -> None:
         sock, peer = listener.accept()
 
         def run() -> None:
             with Stream(sock, self._workers) as client:
-                serve(client, self._caller(_source(peer[0])))
+                serve(client, peer)
 
         if not self._admit(run):
             sock.close()
+
+    def _judged(self, serve: Callable[[Stream, Caller], None], client: Stream, peer: Any) -> None:
+        caller = self._caller(_source(peer[0]))
+        caller.client = client
+        serve(client, caller)
 
     def _serve_proxy(self, client: Stream, caller: Caller) -> None:
         if client.peek(1, head_deadline())[0] == socks.VERSION:

@@ -42,7 +42,7 @@ def first_to_speak(one: Stream, other: Stream) -> Stream:
 class Stream:
     """`before_read`, if set, is called before each read that may block."""
 
-    __slots__ = ("_workers", "before_read", "buffer", "fd", "socket")
+    __slots__ = ("_aborted", "_workers", "before_read", "buffer", "fd", "on_close", "socket")
 
     def __init__(self, sock: socket.socket, workers: Workers) -> None:
         workers.adopt(sock)
@@ -51,6 +51,8 @@ class Stream:
         self.fd = sock.fileno()
         self.buffer = b""
         self.before_read: Callable[[], None] | None = None
+        self.on_close: Callable[[], None] | None = None
+        self._aborted = False
         # The host program may have set a default timeout, and on macOS `accept` passes O_NONBLOCK on.
         sock.setblocking(True)
         self._set(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -62,6 +64,8 @@ class Stream:
         self.close()
 
     def close(self) -> None:
+        if self.on_close:
+            self.on_close()
         self._workers.release(self.socket)
 
     def receive(self, deadline: float | None = None, most: int = CHUNK) -> bytes:
@@ -107,7 +111,8 @@ class Stream:
 
     def end(self) -> None:
         """Tell the peer that no more will come. It may still send."""
-        self._shut(socket.SHUT_WR)
+        if not self._aborted:
+            self._shut(socket.SHUT_WR)
 
     def stop_reading(self) -> None:
         """Wake a thread that is waiting to read."""
@@ -115,8 +120,16 @@ class Stream:
 
     def abort(self) -> None:
         """Wake any reader, and have `close` reset the connection, so that a failure never looks complete."""
+        self._aborted = True
         self._set(socket.SOL_SOCKET, socket.SO_LINGER, pack("ii", 1, 0))
         self.stop_reading()
+
+    def sever(self, client: Stream | None) -> None:
+        """From another thread: let no more bytes out, and have `client` reset."""
+        if client is not None:
+            self._workers.if_open(client.socket, client.abort)
+        self._workers.if_open(self.socket, self.abort)
+        self._workers.if_open(self.socket, lambda: self._shut(socket.SHUT_WR))
 
     def dismiss(self, answer: bytes) -> None:
         self.send(answer)

@@ -35,27 +35,29 @@ def resolve(name: Host) -> list[Host]:
     return [Host(address.partition("%")[0]) for address in dict.fromkeys(found)]
 
 
-def connect(addresses: list[str], port: int, workers: Workers) -> Stream:
+def connect(addresses: list[str], port: int, workers: Workers) -> tuple[Stream, str]:
     """The first address to answer. Each starts once the last has failed or had its head start."""
     waiting = _alternating(addresses)
     trying: dict[int, Stream] = {}
+    address_of: dict[int, str] = {}
     failures = []
     deadline = time.monotonic() + CONNECT_SECONDS
     try:
         while waiting or trying:
             if waiting:
+                address = waiting.pop(0)
                 try:
-                    stream = _begin(waiting.pop(0), port, workers)
+                    stream = _begin(address, port, workers)
                 except OSError as error:
                     failures.append(error.errno or errno.ECONNABORTED)
                     continue
-                trying[stream.fd] = stream
+                trying[stream.fd], address_of[stream.fd] = stream, address
             until = min(deadline, time.monotonic() + _HEAD_START) if waiting else deadline
             for fd in ready(dict.fromkeys(trying, select.POLLOUT), until):
                 failure = trying[fd].socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
                 if not failure:
                     trying[fd].socket.setblocking(True)
-                    return trying.pop(fd)
+                    return trying.pop(fd), address_of[fd]
                 failures.append(failure)
                 trying.pop(fd).close()
             if time.monotonic() >= deadline:

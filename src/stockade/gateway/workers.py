@@ -109,6 +109,12 @@ class Workers:
             self._sockets.discard(sock)
         sock.close()
 
+    def if_open(self, sock: socket.socket, act: Callable[[], None]) -> None:
+        """Act on another thread's socket, which cannot be released meanwhile."""
+        with self._lock:
+            if sock in self._sockets:
+                act()
+
     def close(self) -> None:
         with self._lock:
             self._closed = True
