@@ -26,6 +26,8 @@ __all__ = ["PlatformPopen", "Sandbox", "Session"]
 
 if TYPE_CHECKING:
     from stockade.api.aio import Process
+    from stockade.asking.question import Ask
+    from stockade.policy.model import Policy
 
 Given = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -36,7 +38,8 @@ class Sandbox:
     `settings` is a dict, a file's path, or a list of them, added to the user's and the project's
     settings files. `trust` honours what the project's files widen, for this sandbox only.
     `engine` picks the means of confinement by hand; "auto" takes the best that the host allows.
-    Safe to use from many threads. Closing it ends every process in it.
+    `ask` is called, on a thread, with a `Question` about a host that no rule lists, and returns "once",
+    "sandbox", "always" or "no". Safe to use from many threads. Closing it ends every process in it.
     """
 
     def __init__(
@@ -46,18 +49,31 @@ class Sandbox:
         *,
         trust: bool = False,
         engine: str = "auto",
+        ask: Ask | None = None,
     ) -> None:
         require_supported()
         given = [settings] if isinstance(settings, str | os.PathLike | Mapping) else settings or []
-        self._policy = load_policy(
+        policy = load_policy(
             cwd=os.path.abspath(os.curdir if cwd is None else cwd),
             environ=os.environ,
             settings=given,
             trust=trust,
         )
-        for notice in self._policy.notices:
+        for notice in policy.notices:
             warnings.warn(f"stockade: {notice}", stacklevel=2)
+        self._adopt(policy, engine, ask)
+
+    @classmethod
+    def of(cls, policy: Policy, *, engine: str = "auto", ask: Ask | None = None) -> Self:
+        """For Stockade's own fronts, which have loaded the policy already."""
+        sandbox = cls.__new__(cls)
+        sandbox._adopt(policy, engine, ask)
+        return sandbox
+
+    def _adopt(self, policy: Policy, engine: str, ask: Ask | None) -> None:
+        self._policy = policy
         self._engine = engine
+        self._ask = ask
         self._lock = threading.Lock()
         self._session: Session | None = None
         self._closed = False

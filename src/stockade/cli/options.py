@@ -57,6 +57,7 @@ _SETTINGS = Option(
     "--settings", "FILE|JSON", "add settings, in the format of Claude Code or srt", repeats=True
 )
 _RULES = (
+    Option("--profile", "NAME", "add a profile, such as claude, python or github", repeats=True),
     Option("--add-dir", "DIR", "add a writable working directory", repeats=True),
     Option("--allow-write", "PATH", "allow writes; naming a protected path lifts it", repeats=True),
     Option("--deny-write", "PATH", "refuse writes", repeats=True),
@@ -128,7 +129,7 @@ COMMANDS = {
             Option("--json", "", "print JSON for a call given as words, too"),
             Option("--jsonl", "", "read a call from each line, and answer each"),
             _SETTINGS,
-            _RULES[0],
+            _RULES[1],
             _TRUST,
         ),
         words=(0, 1, 2),

@@ -39,10 +39,11 @@ class Decision:
     """`decision` is "allow", "ask" or "deny". `rule` and `file` are None when no rule decided.
 
     `sandboxed` says whether the command is to run in the sandbox. The caller has to see to that.
+    `open` marks an ask whose only reason is that nothing allows the call.
     """
 
     FIELDS = ("decision", "reason", "rule", "file", "sandboxed")
-    __slots__ = FIELDS
+    __slots__ = (*FIELDS, "open")
 
     def __init__(self, decision: str, reason: str, rule: Rule | None = None) -> None:
         self.decision = decision
@@ -50,6 +51,7 @@ class Decision:
         self.rule = rule.text if rule else None
         self.file = rule.origin.file if rule else None
         self.sandboxed = False
+        self.open = False
 
     @property
     def allowed(self) -> bool:

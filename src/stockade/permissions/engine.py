@@ -76,7 +76,7 @@ class Engine:
         )
         decision = self._by_rules(call)
         if decision.decision == REVIEW:
-            decision.decision = ASK
+            decision.decision, decision.open = ASK, True
             if self._reviewer and (call.mode == AUTO or (call.mode == PLAN and name in SHELLS)):
                 decision.decision, decision.reason = self._reviewer.review(call, messages)
             elif call.mode == AUTO:

@@ -104,14 +104,14 @@ def is_protected(config: Config, place: Location) -> bool:
     for path in place.names:
         names = fold(path).split("/")
         for at, name in enumerate(names):
-            if name in _PROTECTED and not (name == ".claude" and _is_workspace(names[at + 1 :])):
+            if name in _PROTECTED and not (name == ".claude" and is_workspace(names[at + 1 :])):
                 return True
             if name == "git" and names[at - 1] == ".config":
                 return True
     return is_settings(config, place)
 
 
-def _is_workspace(names: list[str]) -> bool:
+def is_workspace(names: list[str]) -> bool:
     """The parts of `.claude` that hold an agent's work, not its configuration."""
     if len(names) < 2:
         return False

@@ -59,7 +59,7 @@ def bypassed() -> Decision:
 
 def file_tool(config: Config, call: Call) -> Decision:
     tool, writes = call.tool, call.tool in EDITORS
-    path = _path(config, call)
+    path = path_of(call, config.home)
     try:
         place = files.Location(config, path, call.cwd)
     except ValueError as failure:
@@ -83,7 +83,7 @@ def file_tool(config: Config, call: Call) -> Decision:
     return files.write_approval(config, place, tool, call.mode)
 
 
-def _path(config: Config, call: Call) -> str:
+def path_of(call: Call, home: str) -> str:
     field = PATH_FIELDS[call.tool]
     path = call.text(field, "." if field == "path" else None)
     if not path and field != "path":
@@ -93,7 +93,7 @@ def _path(config: Config, call: Call) -> str:
         fixed = next((at for at, name in enumerate(names) if has_glob(name) or "{" in name), len(names))
         start = "/".join([*names[:fixed], *(".." for name in names[fixed:] if ".." in name), ""])
         path = start if start.startswith("~/") else os.path.join(path, start)
-    return config.home + path[1:] if path == "~" or path.startswith("~/") else path
+    return home + path[1:] if path == "~" or path.startswith("~/") else path
 
 
 def web_fetch(config: Config, call: Call) -> Decision:
