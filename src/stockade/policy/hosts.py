@@ -132,6 +132,16 @@ class HostRule(Rule):
             raise ValueError(f"{text!r} is not a host pattern: {error}") from None
 
 
+def overlap(one: HostRule, other: HostRule) -> bool:
+    """Whether some host and port falls under both rules."""
+    if one.port and other.port and one.port != other.port:
+        return False
+    return any(
+        wide.pattern in patterns_for(Host(narrow.pattern.replace("*", "_")))
+        for wide, narrow in ((one, other), (other, one))
+    )
+
+
 class AddressRule(Rule):
     """An address or a CIDR block."""
 
@@ -146,8 +156,12 @@ class AddressRule(Rule):
             raise ValueError(f"{text!r} is not an address range: {error}") from None
 
 
-def patterns_for(host: Host) -> list[str]:
-    """Every pattern that covers a host, narrowest first."""
+def patterns_for(host: Host, *, denying: bool = False) -> list[str]:
+    """Every pattern that covers a host, narrowest first. A deny covers its other spellings too."""
+    if denying:
+        carried = addresses.readings(host.text)[1:] if host.is_address else ()
+        # A server on the wildcard address answers at every loopback address.
+        return [*carried, *patterns_for(host), *([LOCALHOST] if host.is_local else ())]
     if host.is_address:
         return [host.text, LOCALHOST, ANY] if host.text in LOCALHOST_ADDRESSES else [host.text, ANY]
     labels = host.text.split(".")

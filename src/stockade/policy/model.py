@@ -6,6 +6,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from stockade.policy.environment import EnvironmentPolicy
     from stockade.policy.files import FilePolicy
+    from stockade.policy.limits import Limits
     from stockade.policy.network import NetworkPolicy
     from stockade.policy.paths import PathRule
     from stockade.policy.verdict import Rule
@@ -43,6 +44,7 @@ class Policy:
         apple_events: bool = False,
         run: str = "",
         undoable: bool | str = False,
+        limits: Limits | None = None,
     ) -> None:
         self.cwd = cwd
         self.home = home
@@ -59,3 +61,16 @@ class Policy:
         self.apple_events = apple_events
         self.run = run
         self.undoable = undoable
+        self.is_limited = limits is not None
+        self._limits = limits
+
+    @property
+    def limits(self) -> Limits:
+        """While `is_limited` is false none is set, and leaving this alone saves loading a module."""
+        from stockade.policy.limits import Limits
+
+        return self._limits or Limits()
+
+    def secrets(self) -> list[str]:
+        """What no log may hold: the real values behind the masks, and the parent proxy's login."""
+        return self.network.secrets()

@@ -5,6 +5,8 @@ A name is judged twice: by `connect` before any look-up, then by `resolved` for 
 
 from __future__ import annotations
 
+import os
+
 from stockade.policy import addresses
 from stockade.policy.hosts import ANY, LOCALHOST, LOCALHOST_ADDRESSES, Host, HostRule, HostSet, patterns_for
 from stockade.policy.paths import PathSet
@@ -16,29 +18,55 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from stockade.policy.hosts import AddressRule
+    from stockade.policy.inspection import Inspection
+    from stockade.policy.masks import Masks
+    from stockade.policy.parent_proxy import ParentProxy
     from stockade.policy.paths import PathRule
+    from stockade.policy.requests import RequestRule, RequestRules
 
 
 class NetworkPolicy:
-    """The host lists. The two ports are the user's own proxies, on the host's loopback."""
+    """The host lists. The two ports are the user's own proxies, on the host's loopback.
+
+    `ask` holds hosts that need a person's yes even if they are allowed. `parent` is the company's
+    proxy, or None. `inspects` says whether any host is inspected. While it is false, `requests`,
+    `masks` and `inspection` hold no rule, and leaving them alone saves loading their modules.
+    """
 
     def __init__(
         self,
         *,
         allow: Iterable[HostRule] = (),
         deny: Iterable[HostRule] = (),
+        ask: Iterable[HostRule] = (),
         deny_addresses: Iterable[AddressRule] = (),
         unix_sockets: Iterable[PathRule] = (),
         http_proxy_port: int | None = None,
         socks_proxy_port: int | None = None,
         managed_only: bool = False,
         strict: bool = False,
+        requests: Iterable[RequestRule] = (),
+        masks: Masks | None = None,
+        inspection: Inspection | None = None,
+        parent: ParentProxy | None = None,
     ) -> None:
         self.asks = not (managed_only or strict)
-        self.inspects = False
         self._managed_only = managed_only
         self.allow = tuple(allow)
         self.deny = tuple(deny)
+        self.ask = tuple(ask)
+        self.request_rules = tuple(requests)
+        self.parent = parent
+        self._masks = masks
+        self._inspection = inspection
+        self._requests: RequestRules | None = None
+        if self.request_rules:
+            from stockade.policy.requests import RequestRules
+
+            self._requests = RequestRules(self.request_rules, self.allow, asks=self.asks)
+        self.inspects = bool(
+            self.request_rules or (masks and masks.all) or (inspection and inspection.everywhere)
+        )
         self.deny_addresses = tuple(deny_addresses)
         self.unix_sockets = PathSet(unix_sockets)
         self.http_proxy_port = http_proxy_port
@@ -48,11 +76,42 @@ class NetworkPolicy:
             for key, port in (("httpProxyPort", http_proxy_port), ("socksProxyPort", socks_proxy_port))
             if port
         ]
-        self._allowed = HostSet([*self.allow, *proxies])
+        in_part = [rule.selector.host for rule in self.request_rules if rule.effect == "allow"]
+        self._allowed = HostSet([*self.allow, *in_part, *proxies])
+        self._asked = HostSet(self.ask)
         self._denied = HostSet(self.deny)
         self._denied_ranges: dict[int, dict[int, AddressRule]] = {}
         for rule in self.deny_addresses:
             self._denied_ranges.setdefault(rule.range.spare, {}).setdefault(rule.range.prefix, rule)
+
+    @property
+    def requests(self) -> RequestRules:
+        from stockade.policy.requests import RequestRules
+
+        return self._requests or RequestRules()
+
+    @property
+    def masks(self) -> Masks:
+        from stockade.policy.masks import Masks
+
+        return self._masks or Masks()
+
+    @property
+    def inspection(self) -> Inspection:
+        from stockade.policy.inspection import Inspection
+
+        return self._inspection or Inspection()
+
+    def inspects_host(self, host: Host, port: int | None) -> bool:
+        """Whether the gateway must read the requests to a host, and so end its TLS."""
+        needs = (self._requests, self._masks, self._inspection)
+        return self.inspects and any(each.covers(host, port) for each in needs if each)
+
+    def secrets(self) -> list[str]:
+        """The real values behind the masks, and the parent proxy's login."""
+        masked = [os.fsdecode(mask.real) for mask in self._masks.all] if self._masks else []
+        logins = [each for proxy in self.parent.proxies for each in proxy.secrets()] if self.parent else []
+        return list(dict.fromkeys(filter(None, masked + logins)))
 
     def local_ports(self) -> list[int]:
         """The ports on the host's loopback that rules name one by one."""
@@ -72,6 +131,16 @@ class NetworkPolicy:
         refusal = self._denial(host, port)
         if refusal is not None:
             return refusal
+        verdict = self._listed(host, port)
+        rule = self._asked.match(patterns_for(host, denying=True), port) if self.ask else None
+        if rule is None or not (verdict.allowed or verdict.askable):
+            return verdict
+        verdict = Verdict.denied_by(rule)
+        verdict.reason = printable(rule.reason) or "needs a person's approval"
+        verdict.askable = True
+        return verdict
+
+    def _listed(self, host: Host, port: int | None) -> Verdict:
         patterns = patterns_for(host)
         rule = self._allowed.match(patterns, port)
         kind = addresses.special(host.text) if host.is_address and not host.is_local else None
@@ -117,10 +186,7 @@ class NetworkPolicy:
 
     def _denial(self, host: Host, port: int | None) -> Verdict | None:
         readings = addresses.readings(host.text) if host.is_address else ()
-        patterns = [*readings[1:], *patterns_for(host)]
-        if host.is_local:  # A server on the wildcard address answers at every loopback address.
-            patterns.append(LOCALHOST)
-        rule = self._denied.match(patterns, port)
+        rule = self._denied.match(patterns_for(host, denying=True), port)
         if rule is not None:
             verdict = Verdict.denied_by(rule)
             verdict.reason = printable(rule.reason) or verdict.reason

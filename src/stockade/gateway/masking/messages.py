@@ -1,0 +1,88 @@
+"""Filters for streams of messages, whose receiver waits for each one whole before it answers."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from stockade.gateway.masking.swap import Filter
+
+
+@dataclass
+class Frame:
+    """`head` is the framing, and `size` counts the payload. A `control` frame may interrupt a message."""
+
+    head: bytes
+    size: int
+    ends_message: bool
+    control: bool = False
+
+
+def grpc_frame(data: bytes) -> Frame | None:
+    """A flag and a length (gRPC over HTTP/2, Length-Prefixed-Message)."""
+    return Frame(data[:5], int.from_bytes(data[1:5]), True) if len(data) >= 5 else None
+
+
+def websocket_frame(data: bytes) -> Frame | None:
+    """RFC 6455, section 5.2. A server's frames have no masking key."""
+    if len(data) < 2:
+        return None
+    end = {126: 4, 127: 10}.get(data[1] & 0x7F, 2)
+    if len(data) < end:
+        return None
+    size = int.from_bytes(data[2:end]) if end > 2 else data[1] & 0x7F
+    return Frame(data[:end], size, bool(data[0] & 0x80), bool(data[0] & 0x08))
+
+
+class Messages(Filter):
+    """Filters the payloads as one text for each message, and puts the framing back where it was."""
+
+    def __init__(self, read_frame: Callable[[bytes], Frame | None], make: Callable[[], Filter]) -> None:
+        self._read_frame = read_frame
+        self._filters = {False: make(), True: make()}  # For data and for control frames.
+        self._filtered = {False: bytearray(), True: bytearray()}
+        self._unsent: deque[Frame] = deque()
+        self._head = b""
+        self._frame: Frame | None = None
+        self._unread = 0
+
+    def feed(self, chunk: bytes) -> bytes:
+        at = 0
+        while at < len(chunk):
+            if self._frame is None:
+                known = len(self._head)
+                self._head += chunk[at : at + 10]
+                self._frame = self._read_frame(self._head)
+                if self._frame is None:
+                    break
+                at += len(self._frame.head) - known
+                self._head, self._unread = b"", self._frame.size
+                self._unsent.append(self._frame)
+            payload = chunk[at : at + self._unread]
+            at += len(payload)
+            self._take(self._frame, payload)
+        return self._ready()
+
+    def _take(self, frame: Frame, payload: bytes) -> None:
+        swapper, filtered = self._filters[frame.control], self._filtered[frame.control]
+        filtered += swapper.feed(payload)
+        self._unread -= len(payload)
+        if not self._unread:
+            self._frame = None
+            if frame.ends_message:
+                filtered += swapper.end()
+
+    def _ready(self) -> bytes:
+        ready = bytearray()
+        while self._unsent:
+            frame = self._unsent[0]
+            filtered = self._filtered[frame.control]
+            count = min(frame.size, len(filtered))
+            ready += frame.head + filtered[:count]
+            del filtered[:count]
+            frame.head, frame.size = b"", frame.size - count
+            if frame.size:
+                break
+            self._unsent.popleft()
+        return bytes(ready)

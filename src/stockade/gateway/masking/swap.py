@@ -1,0 +1,123 @@
+"""Swaps one value for another of the same length, in any common encoding and across chunks."""
+
+from __future__ import annotations
+
+import base64
+import json
+import string
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache, partial
+from urllib.parse import quote, quote_plus
+
+Pair = tuple[bytes, bytes]  # What to find, and what to put there.
+
+_TOKEN_CHARACTERS = (string.ascii_letters + string.digits + "+/-_%").encode() + bytes(range(128, 256))
+
+
+def _json(value: bytes) -> bytes:
+    return json.dumps(value.decode(errors="surrogateescape"))[1:-1].encode()
+
+
+def _lower_escapes(value: bytes) -> bytes:
+    head, *rest = quote(value, safe="").encode().split(b"%")
+    return b"%".join([head, *(piece[:2].lower() + piece[2:] for piece in rest)])
+
+
+def _inside_base64(alphabet: bytes, offset: int, value: bytes) -> bytes:
+    """The characters that depend on `value` alone, when `offset` bytes come before it."""
+    encoded = base64.b64encode(bytes(offset) + value, alphabet)
+    return encoded[-(-offset * 4 // 3) : (offset + len(value)) * 4 // 3]
+
+
+def _quoted(encode: Callable[[bytes], bytes], value: bytes) -> bytes:
+    return quote(encode(value), safe="").encode()
+
+
+_AS_TEXT: tuple[Callable[[bytes], bytes], ...] = (
+    bytes,
+    lambda value: quote(value, safe="").encode(),
+    lambda value: quote(value).encode(),
+    lambda value: quote_plus(value).encode(),
+    _lower_escapes,
+    _json,
+    lambda value: _json(value).replace(b"/", b"\\/"),
+)
+_BASE64 = [partial(_inside_base64, alphabet, offset) for alphabet in (b"+/", b"-_") for offset in range(3)]
+_AS_DATA: tuple[Callable[[bytes], bytes], ...] = (
+    base64.b64encode,
+    base64.urlsafe_b64encode,
+    *_BASE64,
+    *(partial(_quoted, encode) for encode in _BASE64[:3]),
+    lambda value: value.hex().encode(),
+    lambda value: value.hex().upper().encode(),
+    bytes.lower,  # As in a header's name.
+    bytes.upper,
+)
+
+
+def _encoded(pairs: Iterable[Pair], encodings: Iterable[Callable[[bytes], bytes]]) -> Iterator[Pair]:
+    return ((encode(old), encode(new)) for encode in encodings for old, new in pairs)
+
+
+class Swaps:
+    """A table of replacements, the longest first."""
+
+    def __init__(self, pairs: Iterable[Pair]) -> None:
+        table: dict[bytes, bytes] = {}
+        for old, new in pairs:
+            table.setdefault(old, new[: len(old)].ljust(len(old), b"A"))
+        self.pairs = sorted(table.items(), key=lambda pair: -len(pair[0]))
+        self.longest = max(map(len, table), default=0)
+        self.alphabet = bytes(set(_TOKEN_CHARACTERS).union(*table))
+
+    def apply(self, data: bytes) -> bytes:
+        for old, new in self.pairs:
+            data = data.replace(old, new)
+        return data
+
+
+@lru_cache(maxsize=64)
+def revealing(pairs: tuple[Pair, ...]) -> Swaps:
+    """From stand-ins to real values, as a client would have escaped them."""
+    return Swaps(pair for pair in _encoded(pairs, _AS_TEXT) if len(pair[0]) == len(pair[1]))
+
+
+@lru_cache(maxsize=64)
+def concealing(pairs: tuple[Pair, ...]) -> Swaps:
+    """From real values to stand-ins, however a host might echo them."""
+    return Swaps(_encoded(pairs, (*_AS_TEXT, *_AS_DATA)))
+
+
+class Filter:
+    """One body. This base passes it unchanged."""
+
+    def feed(self, chunk: bytes) -> bytes:
+        """The bytes that are safe to send now."""
+        return chunk
+
+    def end(self) -> bytes:
+        """The bytes kept back. Call it only when the body is whole: drop them if it was cut short."""
+        return b""
+
+
+class Swapper(Filter):
+    """Keeps back the last word of each chunk, in case it goes on in the next.
+
+    It keeps back any word, not just the start of a secret: a command that could see the difference
+    could guess the secret one character at a time.
+    """
+
+    def __init__(self, swaps: Swaps) -> None:
+        self._swaps = swaps
+        self._kept = b""
+
+    def feed(self, chunk: bytes) -> bytes:
+        data = self._swaps.apply(self._kept + chunk)
+        start = max(len(data) - self._swaps.longest + 1, 0)
+        cut = start + len(data[start:].rstrip(self._swaps.alphabet))
+        self._kept = data[cut:]
+        return data[:cut]
+
+    def end(self) -> bytes:
+        kept, self._kept = self._kept, b""
+        return kept
