@@ -1,0 +1,187 @@
+"""A PreToolUse hook, sandboxed tools and safe options for the Claude Agent SDK.
+
+Claude Code's built-in tools run unconfined, so the hook never counts a call of theirs as sandboxed.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from stockade.integrations.hook_protocol import output
+from stockade.integrations.tools.schema import TOOLS
+from stockade.integrations.tools.toolbox import Approve, Toolbox
+from stockade.permissions import launch
+from stockade.permissions.decision import ALLOW, ASK, DENY, Decision, mode_named
+from stockade.permissions.engine import Engine
+from stockade.permissions.held import hold
+from stockade.permissions.load import build_config
+from stockade.permissions.rules import SHELLS
+from stockade.platforms import require_supported
+from stockade.policy.errors import SettingsError, StockadeError
+from stockade.settings import build_policy, load_settings
+
+try:
+    import claude_agent_sdk as sdk
+except ModuleNotFoundError as error:
+    error.add_note("Install Stockade with its `agent-sdk` extra.")
+    raise
+
+if TYPE_CHECKING:
+    from stockade.asking.question import Ask
+
+__all__ = ["SandboxedTools", "pre_tool_use"]
+
+Given = str | os.PathLike[str] | Mapping[str, Any]
+_Judge = Callable[[Mapping[str, Any]], Decision]
+_SERVER = "stockade"
+_OURS = frozenset(f"mcp__{_SERVER}__{name}" for name in TOOLS)
+
+
+class _Rules:
+    """The settings, read once, and their verdict on a tool that runs outside the sandbox."""
+
+    def __init__(
+        self,
+        cwd: str | os.PathLike[str] | None,
+        settings: Given | Sequence[Given] | None,
+        trust: bool,
+        mode: str | None,
+    ) -> None:
+        given = [settings] if isinstance(settings, str | os.PathLike | Mapping) else settings or []
+        self.folder = os.path.abspath(os.curdir if cwd is None else cwd)
+        self.settings = load_settings(cwd=self.folder, environ=os.environ, settings=given, trust=trust)
+        self.policy = build_policy(self.settings)
+        self.config = build_config(self.settings, cwd_as_given=self.folder, sandbox=False)
+        if mode is not None:
+            self.config.mode = mode_named(mode)
+        self._engine = Engine(self.config)
+        for notice in self.policy.notices:
+            warnings.warn(f"stockade: {notice}", stacklevel=3)
+
+    def decide(self, tool: str, given: Mapping[str, Any], cwd: str, mode: str | None = None) -> Decision:
+        return hold(self.policy, self._engine.decide(tool, given, mode, cwd), tool, given, cwd)
+
+
+def _matcher(judge: _Judge) -> sdk.HookMatcher:
+    async def hook(call: Any, *_: object) -> Any:
+        try:
+            return output(await asyncio.to_thread(judge, call))  # Holding Grep may walk a tree.
+        except StockadeError as failure:
+            return output(Decision(DENY, str(failure)))
+
+    return sdk.HookMatcher(hooks=[hook], on_failure="block")
+
+
+def pre_tool_use(
+    cwd: str | os.PathLike[str] | None = None,
+    settings: Given | Sequence[Given] | None = None,
+    *,
+    trust: bool = False,
+    mode: str | None = None,
+) -> sdk.HookMatcher:
+    """A hook that judges every call, and holds the file tools to the sandbox's policy. It confines nothing.
+
+    The arguments are those of `Permissions`. With no `mode`, it follows the session's.
+    """
+    rules = _Rules(cwd, settings, trust, mode)
+    if mode is not None:
+        launch.require_startable(rules.config)
+    return _matcher(
+        lambda call: rules.decide(
+            call["tool_name"], call["tool_input"], call["cwd"], mode or call.get("permission_mode")
+        )
+    )
+
+
+class SandboxedTools:
+    """bash, read, write and edit in one sandbox, which lives for the `async with` block.
+
+    The arguments are those of `Sandbox`, and `mode` is that of `Permissions`. Where the rules ask,
+    `await approve(tool, input, decision)` says whether a person agrees. Without it the call is refused.
+    """
+
+    def __init__(
+        self,
+        cwd: str | os.PathLike[str] | None = None,
+        settings: Given | Sequence[Given] | None = None,
+        *,
+        trust: bool = False,
+        mode: str | None = None,
+        engine: str = "auto",
+        approve: Approve | None = None,
+        ask: Ask | None = None,
+    ) -> None:
+        require_supported()
+        self._rules = rules = _Rules(cwd, settings, trust, mode)
+        self._approve = approve
+        self._toolbox = Toolbox(
+            rules.settings, rules.policy, mode=mode, engine=engine, ask=ask, cwd_as_given=rules.folder
+        )
+
+    async def __aenter__(self) -> Self:
+        await self._toolbox.__aenter__()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._toolbox.__aexit__()
+
+    @property
+    def server(self) -> sdk.McpSdkServerConfig:
+        """The tools alone, for `mcp_servers`. They judge their own calls, with or without a hook."""
+        return sdk.create_sdk_mcp_server(_SERVER, tools=[self._tool(name) for name in TOOLS])
+
+    def options(self, **more: Any) -> sdk.ClaudeAgentOptions:
+        """Options under which every command is sandboxed. `more` are `ClaudeAgentOptions`' own."""
+        for name, instead in (("cwd", "cwd"), ("permission_mode", "mode")):
+            if name in more:
+                raise SettingsError(f"options() takes no {name}; pass {instead} to SandboxedTools")
+        servers, hooks = more.pop("mcp_servers", {}), more.pop("hooks", None) or {}
+        if not isinstance(servers, Mapping) or _SERVER in servers:
+            raise SettingsError(f'mcp_servers must be a dict, with no server named "{_SERVER}"')
+        defaults: dict[str, Any] = {
+            "tools": [],
+            # Hooks and servers from settings files would run unconfined.
+            "setting_sources": [],
+            "strict_mcp_config": True,
+            "can_use_tool": self._can_use_tool,
+        }
+        return sdk.ClaudeAgentOptions(
+            cwd=self._rules.folder,
+            permission_mode="default",
+            mcp_servers={**servers, _SERVER: self.server},
+            hooks={**hooks, "PreToolUse": [_matcher(self._judge), *hooks.get("PreToolUse", ())]},
+            **defaults | more,
+        )
+
+    def _tool(self, name: str) -> sdk.SdkMcpTool[Any]:
+        async def handle(given: dict[str, Any]) -> dict[str, Any]:
+            text, failed = await self._toolbox.call(name, given, self._approve)
+            return {"content": [{"type": "text", "text": text}], "is_error": failed}
+
+        tool = TOOLS[name]
+        # Claude Code would move a longer result to a file, where the sandbox may not let the model look.
+        hints = sdk.ToolAnnotations(read_only_hint=tool.read_only, max_result_size_chars=200_000)
+        return sdk.SdkMcpTool(name, tool.description, tool.schema, handle, hints)
+
+    def _judge(self, call: Mapping[str, Any]) -> Decision:
+        tool = call["tool_name"]
+        if tool in (*SHELLS, "PowerShell"):
+            return Decision(DENY, f"{tool} would run outside the sandbox; use mcp__{_SERVER}__bash")
+        decision = self._rules.decide(tool, call["tool_input"], call["cwd"])
+        if tool in _OURS and decision.rule is None:
+            return Decision(ALLOW, "the tool judges its own calls")
+        return decision
+
+    async def _can_use_tool(
+        self, tool: str, given: dict[str, Any], context: sdk.ToolPermissionContext
+    ) -> sdk.PermissionResult:
+        decision = Decision(ASK, context.decision_reason or f"{tool} needs approval")
+        if self._approve is None:
+            return sdk.PermissionResultDeny(message=f"{decision.reason}, and nobody can be asked")
+        if await self._approve(tool, given, decision):
+            return sdk.PermissionResultAllow()
+        return sdk.PermissionResultDeny(message="the user did not approve this call")

@@ -1,0 +1,86 @@
+"""The toolbox as an MCP server on standard input and output."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import TYPE_CHECKING, Any
+
+from mcp import types
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+
+from stockade import __version__
+from stockade.asking.question import ALWAYS, NO, ONCE, SANDBOX, Question
+from stockade.integrations.mcp_questions import Call, Calls
+from stockade.integrations.tools import advice
+from stockade.integrations.tools.schema import TOOLS
+from stockade.integrations.tools.toolbox import Toolbox
+from stockade.policy.text import printable
+
+if TYPE_CHECKING:
+    from stockade.permissions.decision import Decision
+    from stockade.policy.model import Policy
+    from stockade.settings import Settings
+
+_MEANINGS = {ONCE: "this time", SANDBOX: "until this server ends", ALWAYS: "saved in your local settings"}
+
+
+class ToolServer:
+    """Make it, and run it, on one event loop."""
+
+    def __init__(self, settings: Settings, policy: Policy, mode: str | None, engine: str) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._toolbox = Toolbox(settings, policy, mode=mode, engine=engine, ask=self._ask_from_thread)
+        self._calls = Calls()
+        self._commands: list[Call] = []
+        self._server: Server[Any] = Server(
+            "stockade",
+            version=__version__,
+            instructions=printable(f"These tools work inside a sandbox. The project is {policy.cwd}."),
+            on_list_tools=self._list,
+            on_call_tool=self._call,
+        )
+
+    async def run(self) -> None:
+        """Until the client hangs up. A sandbox that cannot start fails before anything is served."""
+        async with self._toolbox, stdio_server() as (reading, writing):
+            await self._server.run(reading, writing, self._server.create_initialization_options())
+
+    async def _list(self, *_: object) -> types.ListToolsResult:
+        tools = [
+            types.Tool(
+                name=name,
+                description=tool.description,
+                input_schema=tool.schema,
+                annotations=types.ToolAnnotations(read_only_hint=tool.read_only),
+            )
+            for name, tool in TOOLS.items()
+        ]
+        return types.ListToolsResult(tools=tools)
+
+    async def _call(
+        self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        return await self._calls.serve(context, params, self._work)
+
+    async def _work(self, call: Call) -> types.CallToolResult:
+        async def approve(tool: str, given: dict[str, Any], decision: Decision) -> bool:
+            return await call.ask(advice.question(tool, given, decision), ["yes", NO]) == "yes"
+
+        name, given = call.identity
+        if name == "bash" and call.can_ask:
+            self._commands.append(call)
+            call.task.add_done_callback(lambda _: self._commands.remove(call))
+        text, failed = await self._toolbox.call(name, given or {}, approve if call.can_ask else None)
+        return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
+
+    def _ask_from_thread(self, question: Question) -> str | None:
+        return asyncio.run_coroutine_threadsafe(self._ask_about_host(question), self._loop).result()
+
+    async def _ask_about_host(self, question: Question) -> str | None:
+        """MCP can ask only during a call, and a question does not say whose it is: the oldest carries it."""
+        if not self._commands:
+            return None
+        meanings = "; ".join(f"{each}: {_MEANINGS[each]}" for each in question.answers if each != NO)
+        return await self._commands[0].ask(f"{question}\n{meanings}", question.answers)
