@@ -6,6 +6,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from stockade.api.process import CompletedProcess, Popen
     from stockade.api.sandbox import Sandbox
+    from stockade.asking.question import Question
     from stockade.permissions.api import Permissions
     from stockade.permissions.decision import CallError, Decision
     from stockade.policy.errors import ConfinementError, SettingsError, StockadeError
@@ -19,6 +20,7 @@ __all__ = [
     "Denial",
     "Permissions",
     "Popen",
+    "Question",
     "Sandbox",
     "SettingsError",
     "StockadeError",
@@ -28,6 +30,7 @@ _MODULES = {
     "CallError": "permissions.decision",
     "Decision": "permissions.decision",
     "Permissions": "permissions.api",
+    "Question": "asking.question",
     "ConfinementError": "policy.errors",
     "SettingsError": "policy.errors",
     "StockadeError": "policy.errors",

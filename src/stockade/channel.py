@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import _socket
 import marshal
+import select
 from _struct import pack, unpack
 
 TYPE_CHECKING = False
@@ -46,21 +47,36 @@ class Channel:
         """End the conversation, even if a forked process holds a copy of this end."""
         self._socket.shutdown(_socket.SHUT_RDWR)
 
+    def stop_sending(self) -> None:
+        self._socket.shutdown(_socket.SHUT_WR)
+
     def send(self, message: Message, fds: Sequence[int] = ()) -> None:
         data = marshal.dumps(message)
         if len(data) <= _INLINE:
-            self._send(data, fds)
+            self.send_raw(data, fds)
             return
         from stockade.linux import kernel
 
         with open(kernel.memfd("message"), "wb") as spill:
             spill.write(data)
             spill.flush()
-            self._send(_SPILLED, [*fds, spill.fileno()])
+            self.send_raw(_SPILLED, [*fds, spill.fileno()])
 
-    def _send(self, data: bytes, fds: Sequence[int]) -> None:
+    def send_raw(self, data: bytes, fds: Sequence[int]) -> None:
         rights = [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, pack(f"{len(fds)}i", *fds))] if fds else []
         self._socket.sendmsg([data], rights, _socket.MSG_NOSIGNAL)
+
+    def wait(self, seconds: float) -> bool:
+        """Whether a message has come, or the other end has closed, within that time."""
+        return self._poll(select.POLLIN, seconds)
+
+    def wait_for_end(self, seconds: float) -> bool:
+        return self._poll(select.POLLHUP, seconds)
+
+    def _poll(self, events: int, seconds: float) -> bool:
+        poll = select.poll()
+        poll.register(self._socket, events)
+        return bool(poll.poll(seconds * 1000))
 
     def receive(self, *, wait: bool = True) -> tuple[Message, list[int]]:
         """The next message and its descriptors; an empty message once the other end has closed.

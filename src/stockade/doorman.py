@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import resource
 import select
 
@@ -10,54 +11,86 @@ from stockade.linux.loopback import command_at
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
     from stockade.channel import Channel
+    from stockade.gateway import Gateway
+    from stockade.gateway.authority import Authority
     from stockade.linux.launch import Launched
     from stockade.linux.loop import Loop
     from stockade.policy.model import Policy
+    from stockade.policy.network import NetworkPolicy
     from stockade.policy.verdict import Denial
 
 
 class Doorman:
-    def __init__(self, policy: Policy, events: Channel) -> None:
+    """Refusals and questions go out on `events`. `attended` says that the owner can ask somebody."""
+
+    def __init__(self, policy: Policy, events: Channel, *, attended: bool) -> None:
         self._network = policy.network
+        self._state = policy.state
         self._events = events
-        self._more: dict[str, Any] = {}
+        self._attended = attended
+        self._authority: Authority | None = None
+        self._gateway: Gateway | None = None
 
     def files(self) -> dict[str, bytes]:
-        """What clients need to trust inspection. Called once the supervisor is forked, which so has no key."""
+        """What clients need to trust inspection. Called after the fork, so the supervisor has no key."""
         from stockade.gateway.authority import Authority
 
-        authority = self._more["authority"] = Authority(self._network)
-        return authority.files()
+        self._authority = Authority(self._network)
+        return self._authority.files()
 
     def open(self, loop: Loop, sandbox: Launched) -> None:
-        dns, proxy, direct, *forwards = sandbox.sockets
         doors = [*sandbox.sockets, sandbox.dial.fileno()]
-
-        def report(source: str, denial: Denial) -> None:
-            self._events.send(("denial", command_at(source), denial.as_dict()))
 
         def on_knock(happened: int) -> None:
             for fd in doors:
                 loop.unwatch(fd)
-            if happened & select.POLLHUP:  # The sandbox has ended.
-                return
-            from stockade.gateway import Gateway
-
-            resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-            Gateway(
-                self._network,
-                proxy=proxy,
-                direct=direct,
-                dns=dns,
-                dial=sandbox.dial,
-                forwards=forwards,
-                hosts_file=sandbox.mode == modes.GUARD,
-                report=report,
-                **self._more,
-            ).start()
+            if not happened & select.POLLHUP:  # That is the sandbox's end.
+                self._start(sandbox)
 
         for fd in doors:
             loop.watch(fd, on_knock)
+
+    def update(self, network: NetworkPolicy) -> None:
+        self._network = network
+        if self._gateway is not None:
+            self._gateway.update(network)
+
+    def _start(self, sandbox: Launched) -> None:
+        from stockade.gateway import Gateway
+
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+        dns, proxy, direct, *forwards = sandbox.sockets
+        self._gateway = Gateway(
+            self._network,
+            proxy=proxy,
+            direct=direct,
+            dns=dns,
+            dial=sandbox.dial,
+            forwards=forwards,
+            hosts_file=sandbox.mode == modes.GUARD,
+            report=self._report,
+            ask=self._ask,
+            may_ask=self._may_ask,
+            **({"authority": self._authority} if self._authority else {}),
+        )
+        self._gateway.start()
+
+    def _report(self, source: str, denial: Denial) -> None:
+        self._events.send(("denial", command_at(source), denial.as_dict()))
+
+    def _may_ask(self) -> bool:
+        if self._attended:
+            return True
+        from stockade import live
+
+        return live.is_listed(self._state, live.PANEL)
+
+    def _ask(self, source: str, question: Denial) -> bool:
+        answer, pipe = os.pipe()
+        with open(answer, "rb", buffering=0) as file:
+            try:
+                self._events.send(("question", command_at(source), question.as_dict()), [pipe])
+            finally:
+                os.close(pipe)
+            return bool(file.read(1))

@@ -20,11 +20,11 @@ from stockade.policy.errors import StockadeError
 def main(control_fd: int, events_fd: int, host: int) -> None:
     """`host` is a pidfd of the program that owns the sandbox."""
     control, events = Channel(control_fd), Channel(events_fd)
-    (search_path, pickled, environ, engine, abi), _ = control.receive()
+    (search_path, pickled, environ, engine, abi, attended), _ = control.receive()
     imports.restrict(search_path)
     policy = _pickle.loads(pickled)
     try:
-        door = Doorman(policy, events)
+        door = Doorman(policy, events, attended=attended)
         sandbox = launch(policy, environ, (control, events), engine, abi=abi, provide=door.files)
     except StockadeError as error:
         control.send(("error", str(error)))
@@ -35,7 +35,15 @@ def main(control_fd: int, events_fd: int, host: int) -> None:
         sandbox.end()
         os._exit(0)
 
+    def update(_: int) -> None:
+        message, fds = events.receive()
+        if not message:
+            leave(0)
+        door.update(_pickle.loads(message[0]))
+        os.close(fds[0])
+
     loop = Loop()
+    loop.watch(events.fileno(), update)
     loop.watch(host, leave)
     loop.watch(kernel.pidfd_open(sandbox.pid), leave)
     door.open(loop, sandbox)

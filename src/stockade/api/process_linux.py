@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, AnyStr
 
 from stockade.api.process import Popen, Request
 from stockade.linux import kernel
-from stockade.linux.owner import Runner, host_pid
+from stockade.linux.owner import Runner
+from stockade.linux.processes import host_pid
 
 if TYPE_CHECKING:
     from stockade.api.session import Session
@@ -41,8 +42,9 @@ class LinuxPopen(Popen[AnyStr]):
             if fd >= 0 or _is_open(target):
                 fds[target] = fd if fd >= 0 else target
         kind = "session" if request.new_session else "group"
+        screened = self._session.environment(request.env)
         self._runner, self._pidfd, self._log = self._session.start(
-            request.program, request.argv, request.env, request.cwd, fds, request.umask, kind
+            request.program, request.argv, screened, request.cwd, fds, umask=request.umask, group=kind
         )
         self._child_created = True
         self._close_pipe_fds(*pipes)  # type: ignore[attr-defined]

@@ -83,7 +83,10 @@ class Sandbox:
             if self._closed:
                 raise ConfinementError("this sandbox is closed; make a new one")
             if self._session is None:
-                self._session = Session(self._policy, self._engine)
+                if sys.platform == "linux":
+                    self._session = Session(self._policy, self._engine, self._ask)
+                else:
+                    self._session = Session(self._policy, self._engine)
                 self._finalizer = weakref.finalize(self, self._session.close)
             return self._session
 

@@ -10,7 +10,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import stockade
 from stockade import imports
@@ -23,6 +23,11 @@ from stockade.policy.model import Policy
 from stockade.policy.verdict import Denial, Verdict
 from stockade.record.denials import Denials
 
+if TYPE_CHECKING:
+    from stockade.asking.asker import Asker
+    from stockade.asking.question import Ask
+    from stockade.publishing import Publisher
+
 _SPARE_RUNNERS = 4
 # Only the package itself comes from its folder, where a command may be able to add modules.
 _BOOTSTRAP = (
@@ -31,9 +36,22 @@ _BOOTSTRAP = (
 )
 
 
+def _warn(line: str) -> None:
+    print(f"stockade: {line}", file=sys.stderr)
+
+
 class Session:
-    def __init__(self, policy: Policy, engine: str = "auto") -> None:
+    """`ask` answers the commands' questions. `granted` holds the targets that a person has allowed."""
+
+    def __init__(
+        self, policy: Policy, engine: str = "auto", ask: Ask | None = None, granted: set[str] | None = None
+    ) -> None:
         self.policy = policy
+        self._ask = ask
+        self._granted = granted
+        self._asker: Asker | None = None
+        self._ways: weakref.WeakKeyDictionary[Denials, Ask] = weakref.WeakKeyDictionary()
+        self.publisher: Publisher | None = None
         self._creator = os.getpid()
         self._closed = False
         self._lock = threading.Lock()
@@ -68,6 +86,7 @@ class Session:
                     dict(os.environ),
                     engine,
                     landlock.abi(),
+                    ask is not None,
                 )
             )
             self.owner.await_ready()
@@ -77,6 +96,32 @@ class Session:
         self.engine = self.owner.mode
         self.passed_over = self.owner.passed_over
         self.limits = modes.LIMITS[self.engine]
+        self._publish(wanted=policy.local_binding)
+
+    @property
+    def is_alive(self) -> bool:
+        return self._helper.poll() is None and self.owner.supervisor > 0
+
+    def _publish(self, *, wanted: bool) -> None:
+        if self.publisher and not wanted:
+            self.publisher.close()
+            self.publisher = None
+        elif wanted and not self.publisher and self.engine != modes.GUARD:
+            from stockade.publishing import Publisher
+
+            self.publisher = Publisher(self.owner)
+
+    def update_network(self, policy: Policy) -> None:
+        """Take `policy`'s hosts. Returns once the connections that it does not allow are closed."""
+        done, pipe = os.pipe()
+        with open(done, "rb", buffering=0) as file:
+            try:
+                self._events.send((pickle.dumps(policy.network),), [pipe])
+            except OSError:
+                pass  # The sandbox has ended.
+            os.close(pipe)
+            file.read(1)
+        self._publish(wanted=policy.local_binding)
 
     def close(self) -> None:
         if os.getpid() != self._creator:
@@ -85,6 +130,7 @@ class Session:
             if self._closed:
                 return
             self._closed = True
+        self._publish(wanted=False)
         self.owner.close()
         self._helper.wait()
         self._events.shut_down()
@@ -107,19 +153,31 @@ class Session:
         with self._lock:
             while self._events.fileno() >= 0:
                 try:
-                    message, _ = self._events.receive(wait=False)
+                    message, fds = self._events.receive(wait=False)
                 except BlockingIOError:
                     return True
                 if not message:
                     break
                 if message[0] == "crashed":
-                    print(f"stockade: the supervisor failed, which is a bug: {message[1]}", file=sys.stderr)
+                    _warn(f"the supervisor failed, which is a bug: {message[1]}")
                     continue
                 number = message[1]
-                for log in [self._logs.get(number)] if number else list(self._logs.values()):
-                    if log is not None:
-                        log.add(Denial(**message[2]))
+                found = [self._logs.get(number)] if number else list(self._logs.values())
+                logs = [log for log in found if log is not None]
+                if message[0] == "question":
+                    self._on_question(message[2], fds[0], logs)
+                    continue
+                for log in logs:
+                    log.add(Denial(**message[2]))
         return False
+
+    def _on_question(self, fields: dict[str, str], pipe: int, logs: list[Denials]) -> None:
+        if self._asker is None:
+            from stockade.asking.asker import Asker
+
+            self._asker = Asker(self.policy, _warn, self._granted)
+        way = next((self._ways[log] for log in logs if log in self._ways), self._ask)
+        self._asker.answer(fields, pipe, way, refused_before=any(log.has(fields) for log in logs))
 
     def denials(self, log: Denials) -> list[Denial]:
         self.take_events()
@@ -140,15 +198,22 @@ class Session:
         self,
         program: bytes,
         argv: Sequence[bytes],
-        env: Mapping[Any, Any] | None,
+        screened: tuple[dict[str, str], dict[str, Verdict]],
         cwd: str,
         fds: Mapping[int, int],
-        umask: int,
-        group: str,
+        ask: Ask | None = None,
+        shown: str | None = None,
+        **options: Any,
     ) -> tuple[Runner, int, Denials]:
-        """The runner that has started the command, the command's pidfd, and its refusals."""
-        environment, withheld = self.environment(env)
-        log = Denials(self.policy, argv, cwd, withheld, hears_reads=self.owner.hears_reads)
+        """The runner that has started the command, the command's pidfd, and its refusals.
+
+        `shown` is the command that `argv` wraps. `options` are those of `Runner.request`.
+        """
+        environment, withheld = screened
+        words = [os.fsencode(shown)] if shown else argv
+        log = Denials(self.policy, words, cwd, withheld, hears_reads=self.owner.hears_reads)
+        if ask:
+            self._ways[log] = ask
         while True:
             with self._lock:
                 if self._closed or os.getpid() != self._creator:
@@ -159,26 +224,26 @@ class Session:
             with self._lock:
                 self._logs[runner.number] = log
             try:
-                runner.request(program, argv, environment, cwd, fds, umask=umask, group=group)
+                runner.request(program, argv, environment, cwd, fds, **options)
                 return runner, runner.started(), log
             except OutOfDateError:
                 runner.channel.close()
                 if spare is None:
                     raise ConfinementError(ENDED) from None
             except (OSError, ValueError):
-                self.release(runner)
+                self.release(runner, reusable=not options.get("terminal"))
                 raise
             except BaseException:
                 self.owner.kill(runner)
                 runner.channel.close()
                 raise
 
-    def release(self, runner: Runner) -> None:
+    def release(self, runner: Runner, *, reusable: bool = True) -> None:
         """Take back a runner whose command has left nothing running."""
         self.take_events()
         with self._lock:
             self._logs.pop(runner.number, None)
-            if not self._closed and len(self._spare) < _SPARE_RUNNERS:
+            if reusable and not self._closed and len(self._spare) < _SPARE_RUNNERS:
                 self._spare.append(runner)
                 return
         runner.channel.close()

@@ -19,17 +19,18 @@ def say(line: str) -> None:
         pass  # Standard error is closed, or nobody reads it any more.
 
 
-def main() -> None:
+def main(entry: str = "") -> None:
+    """`entry` names a module to go straight to, for the programs that `stockade claude` sets up."""
     gc.disable()  # Start-up makes no garbage. `run` collects again once the command has started.
     imports.restrict(sys.path.copy())
-    name, *args = sys.argv[1:] or ["help"]
+    name, *args = [entry, *sys.argv[1:]] if entry else sys.argv[1:] or ["help"]
     try:
-        status = _dispatch(name, args)
+        status = _enter(name, args) if entry else _dispatch(name, args)
         if sys.stdout:
             sys.stdout.flush()
     except StockadeError as error:
         say(str(error))
-        status = CANNOT_CONFINE if name == "run" else 2
+        status = CANNOT_CONFINE if name in ("run", "claude", "prefix") else 2
     except BrokenPipeError:
         status = 141
     except KeyboardInterrupt:
@@ -51,5 +52,9 @@ def _dispatch(name: str, args: list[str]) -> int:
         from stockade.platforms import require_supported
 
         require_supported()
+    return _enter(name, args)
+
+
+def _enter(name: str, args: list[str]) -> int:
     status: int = __import__(f"stockade.cli.{name}", fromlist=["main"]).main(args)
     return status

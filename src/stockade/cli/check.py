@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import gc
-import os
 import sys
 from _json import encode_basestring_ascii  # The `json` package would cost a tenth of the start-up time.
 
 from stockade.cli import say
 from stockade.cli.options import misuse, parse
+from stockade.permissions.calls import MAX_BYTES, HookCall
 from stockade.permissions.decision import DENY, CallError, Decision, mode_named
 from stockade.permissions.engine import Engine
 from stockade.permissions.load import build_config
 from stockade.permissions.rules import PATH_FIELDS, SHELLS, known_tool
 from stockade.policy.errors import StockadeError
 from stockade.policy.text import printable
-from stockade.settings import documents
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,8 +29,6 @@ _MAIN_FIELDS = {
     "Skill": "skill",
 }
 _STATUS = {"allow": 0, "deny": 1, "ask": 3}
-_MAX_BYTES = 64 << 20
-_EXAMPLE = '{"tool_name": "Bash", "tool_input": {"command": "ls"}}'
 
 
 def main(args: list[str]) -> int:
@@ -47,7 +44,7 @@ def main(args: list[str]) -> int:
         raise misuse("check", "give a call, as in stockade check Bash 'git push', or JSON on standard input")
     if "--jsonl" in arguments.values:
         return _from_lines(checker)
-    print(_as_json(checker.from_json(sys.stdin.buffer.read(_MAX_BYTES + 1), "standard input")))
+    print(_as_json(checker.from_json(sys.stdin.buffer.read(MAX_BYTES + 1), "standard input")))
     return 0
 
 
@@ -68,34 +65,11 @@ class _Checker:
         return self._engines[cwd]
 
     def from_json(self, data: bytes, name: str) -> Decision:
-        if len(data) > _MAX_BYTES:
-            raise CallError(f"{name}: the call is larger than {_MAX_BYTES >> 20} MiB; send a smaller one")
+        call = HookCall(data, name)
         try:
-            text = data.decode().removeprefix("\ufeff").strip(" \t\r\n")
-        except UnicodeDecodeError:
-            raise CallError(f"{name}: is not UTF-8; send JSON in UTF-8") from None
-        if not text.startswith("{"):
-            raise CallError(f"{name}: expected a JSON object, such as {_EXAMPLE}")
-        call = documents.parse(text, name)
-        cwd, mode = call.get("cwd"), call.get("permission_mode")
-        try:
-            if cwd is not None and not (isinstance(cwd, str) and documents.is_usable_path(cwd)):
-                raise CallError('"cwd" must be the path of a folder')
-            mode = None if mode is None else mode_named(mode)
-            tool, given = call.get("tool_name", ""), call.get("tool_input", "")
-            return self.engine(_project(cwd)).decide(
-                tool, given, self.mode or mode, cwd and os.path.abspath(cwd)
-            )
+            return self.engine(call.project()).decide(call.tool, call.given, self.mode or call.mode, call.cwd)
         except (CallError, OSError) as failure:
             raise CallError(printable(f"{name}: {failure}")) from None
-
-
-def _project(cwd: str | None) -> str | None:
-    """The call's folder, unless this one has settings of its own: a `cd` must not shed them."""
-    has_settings = any(os.path.exists(f".claude/settings{kind}.json") for kind in ("", ".local"))
-    if cwd is None or (has_settings and os.getcwd() != os.path.realpath(os.path.expanduser("~"))):
-        return None
-    return os.path.abspath(cwd)
 
 
 def _from_words(checker: _Checker, arguments: Arguments) -> int:

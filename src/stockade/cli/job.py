@@ -9,8 +9,10 @@ from __future__ import annotations
 import _signal
 import os
 
+from stockade.cli import CANNOT_CONFINE, say
 from stockade.linux import kernel, signals
-from stockade.linux.owner import host_pid
+from stockade.linux.processes import host_pid
+from stockade.policy.text import printable
 
 # Faults are the launcher's own, and so is the end of its child.
 _OWN = (_signal.SIGCHLD, _signal.SIGSEGV, _signal.SIGBUS, _signal.SIGFPE, _signal.SIGILL)
@@ -23,6 +25,42 @@ def controlling_terminal() -> int | None:
         return os.open("/dev/tty", os.O_RDWR | os.O_NOCTTY | os.O_NONBLOCK)
     except OSError:
         return None
+
+
+def is_attended() -> bool:
+    """Whether a person at a terminal is likely to be watching."""
+    return os.isatty(0) and (os.isatty(2) or os.isatty(1))
+
+
+def original_environment() -> dict[str, str]:
+    """As this process was given it: Python adds LC_CTYPE to its own in the C locale."""
+    try:
+        with open("/proc/self/environ", "rb", buffering=0) as file:
+            entries = os.fsdecode(file.readall()).split("\0")
+    except OSError:
+        return dict(os.environ)
+    return {
+        name: value for name, equals, value in (each.partition("=") for each in entries) if name and equals
+    }
+
+
+def not_started(program: bytes, error: OSError) -> int:
+    """Say why, and return the exit status for that."""
+    from stockade.cli import reporter
+
+    if error.filename != os.fsdecode(program):
+        say(printable(f"cannot enter {error.filename} in the sandbox: {error.strerror}"))
+        return CANNOT_CONFINE
+    return reporter.not_started(os.fsdecode(program), error)
+
+
+def exit_status(status: int) -> int:
+    """If a signal killed the command, die of it too."""
+    if status < 0:
+        kernel.prctl(kernel.PR_SET_DUMPABLE, 0)  # The command has left its own core, if any.
+        raise_on_self(-status)
+        return 128 - status
+    return status
 
 
 def terminal_name() -> str | None:

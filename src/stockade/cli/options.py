@@ -6,11 +6,11 @@ import os
 
 from stockade.policy.errors import SettingsError
 from stockade.policy.text import printable
-from stockade.settings import build_policy, load_settings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
+    from typing import Any
 
     from stockade.policy.model import Policy
     from stockade.settings import Settings
@@ -52,9 +52,10 @@ class Command:
         self.choices = choices
 
 
+_SHORT = {"-s": "--settings", "-d": "--debug"}  # srt's.
 _HELP = Option("--help", "", "show this help")
 _SETTINGS = Option(
-    "--settings", "FILE|JSON", "add settings, in the format of Claude Code or srt", repeats=True
+    "--settings", "FILE|JSON", "add settings, in the format of Claude Code or srt; also -s", repeats=True
 )
 _RULES = (
     Option("--profile", "NAME", "add a profile, such as claude, python or github", repeats=True),
@@ -85,13 +86,48 @@ COMMANDS = {
             _ENGINE,
             Option("--undoable", "", "journal every change, for `stockade diff` and `stockade undo`"),
             Option("--report", "FILE", "write each refusal to FILE as a line of JSON"),
+            Option("--name", "NAME", "join the sandbox of that name, or start it"),
+            Option("--idle", "SECONDS", "end a new named sandbox once it is this long unused (600)"),
+            Option("--debug", "", "say which engine runs, and each refusal as it happens; also -d"),
+            Option(
+                "--control-fd", "N", "read new settings from descriptor N, a line each; hosts change live"
+            ),
         ),
         words=None,
         examples=(
             "run -- make test",
             "run --allow-domain example.com -- curl https://example.com",
             "run --deny-read '**/.env' -c 'npm test | tail'",
+            "run --name dev -c 'npm run dev &'",
         ),
+    ),
+    "ps": Command(
+        "List the named sandboxes",
+        ("[options]",),
+        (Option("--json", "", "print JSON"),),
+        examples=("ps", "ps --json"),
+    ),
+    "stop": Command(
+        "End named sandboxes, and all that runs in them", ("NAME...",), words=None, examples=("stop dev",)
+    ),
+    "claude": Command(
+        "Start Claude Code with its commands confined and its tool calls judged",
+        ("[options] [CLAUDE'S ARGUMENTS]",),
+        (*_POLICY, _ENGINE),
+        words=None,
+        examples=("claude", "claude --profile node --permission-mode acceptEdits"),
+    ),
+    "hook": Command(
+        "Judge a tool call, as Claude Code's PreToolUse hook",
+        ("[options] < JSON",),
+        (Option("--name", "NAME", "the sandbox that `stockade claude` has started"), *_POLICY),
+        examples=("hook < call.json",),
+    ),
+    "panel": Command(
+        "Watch sandboxes and refusals, and answer questions",
+        ("[options]",),
+        _POLICY,
+        examples=("panel",),
     ),
     "mcp": Command(
         "Serve sandboxed bash, read, write and edit tools over MCP",
@@ -190,31 +226,53 @@ class Arguments:
     def __init__(self) -> None:
         self.values: dict[str, list[str]] = {}
         self.words: list[str] = []
+        self._seed = os.urandom(16)
 
-    def load_settings(self, cwd: str | None = None) -> Settings:
-        """For `cwd`, if given. Files named in options are still found from the working directory."""
+    def recipe(self, cwd: str | None = None) -> dict[str, Any]:
+        """`load_settings`'s arguments. Files named in options are found from the working directory."""
         given = self.values.get("--settings", [])
         if "--undoable" in self.values:
             given = [*given, '{"sandbox": {"undoable": true}}']
         try:
             if cwd:
                 given = [
-                    each if each.lstrip("\ufeff \t\r\n")[:1] in "{~" else os.path.abspath(each)
-                    for each in given
+                    each if is_inline(each) or each[:1] in "~" else os.path.abspath(each) for each in given
                 ]
             cwd = cwd or os.getcwd()
         except OSError:
             raise SettingsError("the working directory is gone; change to one that exists") from None
-        return load_settings(
-            cwd=cwd,
-            environ=os.environ,
-            settings=given,
-            options={rule.name: self.values[rule.name] for rule in _RULES if rule.name in self.values},
-            trust="--trust" in self.values,
-        )
+        return {
+            "cwd": cwd,
+            "environ": os.environ,
+            "settings": given,
+            "options": {rule.name: self.values[rule.name] for rule in _RULES if rule.name in self.values},
+            "trust": "--trust" in self.values,
+            "seed": self._seed,
+        }
+
+    def read_passing_settings(self) -> None:
+        """Put the text of a file such as `<(...)` in place of its name, since it can be read only once."""
+        for index, each in enumerate(self.values.get("--settings", ())):
+            if each.startswith(("/dev/fd/", "/proc/self/fd/")):
+                import json
+
+                from stockade.settings.documents import read_document
+
+                self.values["--settings"][index] = json.dumps(read_document(each))
+
+    def load_settings(self, cwd: str | None = None) -> Settings:
+        from stockade.settings import load_settings
+
+        return load_settings(**self.recipe(cwd))
 
     def load_policy(self) -> Policy:
+        from stockade.settings import build_policy
+
         return build_policy(self.load_settings())
+
+
+def is_inline(settings: str) -> bool:
+    return settings.lstrip("\ufeff \t\r\n").startswith("{")
 
 
 def parse(command: str, args: list[str]) -> Arguments:
@@ -233,6 +291,7 @@ def parse(command: str, args: list[str]) -> Arguments:
             return parsed
         else:
             name, equals, value = word.partition("=")
+            name = _SHORT.get(name, name)
             option = spec.options.get(name)
             if option is None:
                 raise unknown("option", name, spec.options, command)

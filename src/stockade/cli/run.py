@@ -7,7 +7,6 @@ import os
 import sys
 
 from stockade.cli import options, say
-from stockade.cli.reporter import Reporter
 from stockade.policy.errors import SettingsError
 from stockade.policy.text import printable
 
@@ -19,18 +18,34 @@ def main(args: list[str]) -> int:
         from stockade.cli import help
 
         return help.main(["run"])
-    argv = _command(arguments)
+    argv, values = _command(arguments), arguments.values
+    control_fd = None
+    if "--control-fd" in values:
+        from stockade.cli import control
+
+        control_fd = control.descriptor(values["--control-fd"][0])
+    if "--name" in values:
+        from stockade.cli import run_named
+
+        return run_named.run(arguments, argv, standard, _open_report(arguments))
+    if "--idle" in values:
+        raise options.misuse("run", "--idle is for a named sandbox; add --name NAME")
+    from stockade.cli.reporter import Reporter
+
     policy = arguments.load_policy()
     for notice in policy.notices:
         say(notice)
-    report = _open_report(arguments.values["--report"][0]) if "--report" in arguments.values else None
-    engine = arguments.values.get("--engine", ["auto"])[0]
+    reporter, engine = Reporter(_open_report(arguments), policy.cwd), values.get("--engine", ["auto"])[0]
     if sys.platform == "darwin":
-        from stockade.cli.run_macos import run
-    else:
-        from stockade.cli.run_linux import run
+        from stockade.cli import run_macos
 
-    return run(policy, argv, standard, Reporter(report, policy.cwd), engine)
+        if control_fd is not None:
+            raise options.misuse("run", "--control-fd needs Linux; give the hosts with --settings")
+        return run_macos.run(policy, argv, standard, reporter, engine)
+    from stockade.cli import run_linux
+
+    updates = None if control_fd is None else control.Control(control_fd, arguments, policy)
+    return run_linux.run(policy, argv, standard, reporter, engine, control=updates, debug="--debug" in values)
 
 
 def _standard_descriptors() -> list[int]:
@@ -52,7 +67,10 @@ def _command(arguments: options.Arguments) -> list[bytes]:
     return [os.fsencode(word) for word in arguments.words]
 
 
-def _open_report(path: str) -> int:
+def _open_report(arguments: options.Arguments) -> int | None:
+    if "--report" not in arguments.values:
+        return None
+    path = arguments.values["--report"][0]
     try:
         # An earlier command could have left a link there, to have this process write elsewhere.
         follow = path.startswith(("/dev/", "/proc/"))

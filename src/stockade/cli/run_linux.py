@@ -7,10 +7,10 @@ import gc
 import os
 
 from stockade.channel import Channel
-from stockade.cli import CANNOT_CONFINE, job, say
-from stockade.cli.reporter import Reporter, not_started
+from stockade.cli import job, say
+from stockade.cli.reporter import Reporter
 from stockade.doorman import Doorman
-from stockade.linux import kernel, landlock, signals
+from stockade.linux import landlock, modes, signals
 from stockade.linux.launch import launch
 from stockade.linux.loop import Loop
 from stockade.linux.owner import OutOfDateError, Owner
@@ -21,33 +21,34 @@ from stockade.record.denials import Denials
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from stockade.asking.asker import Asker
+    from stockade.cli.asking import SharedTerminal
+    from stockade.cli.control import Control
     from stockade.policy.model import Policy
 
 
-def run(policy: Policy, argv: list[bytes], standard: list[int], reporter: Reporter, engine: str) -> int:
+def run(
+    policy: Policy,
+    argv: list[bytes],
+    standard: list[int],
+    reporter: Reporter,
+    engine: str,
+    *,
+    control: Control | None = None,
+    debug: bool = False,
+) -> int:
     """`standard` are the standard descriptors that are open."""
-    status = _Run(policy, argv, reporter).to_the_end(standard, engine)
-    if status < 0:
-        kernel.prctl(kernel.PR_SET_DUMPABLE, 0)  # The command has left its own core, if any.
-        job.raise_on_self(-status)
-        return 128 - status
-    return status
-
-
-def _original_environment() -> dict[str, str]:
-    """As the launcher was given it: Python adds LC_CTYPE to its own in the C locale."""
-    try:
-        with open("/proc/self/environ", "rb", buffering=0) as file:
-            entries = os.fsdecode(file.readall()).split("\0")
-    except OSError:
-        return dict(os.environ)
-    return {
-        name: value for name, equals, value in (each.partition("=") for each in entries) if name and equals
-    }
+    return job.exit_status(_Run(policy, argv, reporter, control, debug=debug).to_the_end(standard, engine))
 
 
 class _Run:
-    def __init__(self, policy: Policy, argv: list[bytes], reporter: Reporter) -> None:
+    def __init__(
+        self, policy: Policy, argv: list[bytes], reporter: Reporter, control: Control | None, *, debug: bool
+    ) -> None:
+        self._control = control
+        self._debug = debug
+        self._asker: Asker | None = None
+        self._shared: SharedTerminal | None = None
         self._policy = policy
         self._argv = argv
         self._reporter = reporter
@@ -58,14 +59,14 @@ class _Run:
     def to_the_end(self, standard: list[int], engine: str) -> int:
         """The command's exit status, or minus the signal that killed it."""
         policy = self._policy
-        environ = _original_environment()
-        terminal = job.controlling_terminal()
+        environ = job.original_environment()
+        terminal = self._terminal = job.controlling_terminal()
         blocked = signals.block(job.FORWARDED)
         control, theirs = Channel.pair()
         self._events, reports = Channel.pair()
         owner = Owner(control)
         runner = owner.new_runner()  # Ordered ahead, so that it is the supervisor's first act.
-        door = Doorman(policy, reports)
+        door = Doorman(policy, reports, attended=terminal is not None and job.is_attended())
         sandbox = launch(
             policy,
             environ,
@@ -78,6 +79,7 @@ class _Run:
             provide=door.files,
         )
         theirs.close()
+        self._supervisor = sandbox.pid
         try:
             shown, withheld = policy.environment.screen(environ)
             fds = {fd: fd for fd in standard}
@@ -87,6 +89,7 @@ class _Run:
                 policy, self._argv, policy.cwd, withheld, hears_reads=owner.hears_reads
             )
             door.open(self._loop, sandbox)
+            self._add_services(owner, door)
             self._loop.watch(self._events.fileno(), lambda _: self._take_events())
             self._loop.watch(control.fileno(), lambda _: self._on_killed())  # It says nothing more.
             status = self._follow(runner.started(), runner.channel, terminal)
@@ -95,8 +98,9 @@ class _Run:
                 "cannot confine: the sandbox ended before the command could start"
             ) from None
         except OSError as error:
-            status = self._not_started(error)
+            status = job.not_started(self._argv[0], error)
         finally:
+            self._withdraw_question()
             sandbox.end()
         self._take_events()
         if self._crash:
@@ -104,17 +108,36 @@ class _Run:
         self._reporter.finish(status)
         return status
 
+    def _add_services(self, owner: Owner, door: Doorman) -> None:
+        if self._debug:
+            passed = "".join(f"; not {mode}: {reason}" for mode, reason in owner.passed_over.items())
+            say(printable(f"run {self._policy.run}, with the {owner.mode} engine{passed}"))
+        if self._control:
+            self._control.watch(self._loop, door.update)
+        if self._policy.local_binding and owner.mode != modes.GUARD:
+            from stockade.publishing import Publisher
+
+            Publisher(owner)
+
+    def _on_question(self, fields: dict[str, str], pipe: int) -> None:
+        if self._asker is None:
+            from stockade.asking.asker import Asker
+            from stockade.cli.asking import SharedTerminal
+
+            self._asker = Asker(self._policy, say)
+            if self._terminal is not None and job.is_attended():
+                self._shared = SharedTerminal(self._terminal, self._supervisor)
+        settled = self._status is not None or self._reporter.denials.has(fields)
+        self._asker.answer(fields, pipe, self._shared, refused_before=settled)
+
+    def _withdraw_question(self) -> None:
+        if self._shared:
+            self._shared.withdraw()
+
     def _on_killed(self) -> None:
         if self._status is None:
             self._crash = "a process of the sandbox itself was killed, so the command was too"
             self._status = -_signal.SIGKILL
-
-    def _not_started(self, error: OSError) -> int:
-        program = os.fsdecode(self._argv[0])
-        if error.filename != program:
-            say(printable(f"cannot enter {error.filename} in the sandbox: {error.strerror}"))
-            return CANNOT_CONFINE
-        return not_started(program, error)
 
     def _follow(self, pidfd: int, runner: Channel, terminal: int | None) -> int:
         command = job.Job(pidfd, terminal)
@@ -124,6 +147,8 @@ class _Run:
 
         def on_signal(_: int) -> None:
             for number, from_terminal in signals.take(pending):
+                if number != _signal.SIGWINCH:
+                    self._withdraw_question()
                 command.forward(number, from_terminal=from_terminal)
 
         def on_news(_: int) -> None:
@@ -134,6 +159,7 @@ class _Run:
                 command.on_stop(message[1])
             else:
                 self._status = os.waitstatus_to_exitcode(message[1])
+                self._withdraw_question()
 
         self._loop.watch(pending, on_signal)
         self._loop.watch(runner.fileno(), on_news)
@@ -145,10 +171,14 @@ class _Run:
     def _take_events(self) -> None:
         while True:
             try:
-                message, _ = self._events.receive(wait=False)
+                message, fds = self._events.receive(wait=False)
             except BlockingIOError:
                 return
             if message[0] == "crashed":
                 say(printable(f"the supervisor failed, which is a bug in Stockade: {message[1]}"))
+            elif message[0] == "question":
+                self._on_question(message[2], fds[0])
             else:
+                if self._debug:
+                    say(printable("refused to {kind} {target}: {reason}".format_map(message[2])))
                 self._reporter.add(Denial(**message[2]))

@@ -110,6 +110,11 @@ def signal_process(pidfd: int, number: int) -> None:
     call("pidfd_send_signal", pidfd, number, None, 0)
 
 
+def ptrace(request: int, thread: int) -> None:
+    if _function("ptrace")(request, thread, None, None) < 0:
+        raise error("ptrace")
+
+
 def memfd(name: str) -> int:
     return call("memfd_create", name, 1)  # MFD_CLOEXEC
 

@@ -14,12 +14,12 @@ _LONGEST_PAUSE_MS = 20
 class Loop:
     def __init__(self) -> None:
         self._poll = select.poll()
-        self._watchers: dict[int, Callable[[int], None]] = {}
+        self._watchers: dict[int, Callable[[int], object]] = {}
         self._attempts: list[Callable[[], bool]] = []
         self._pause = 1
         self._running = True
 
-    def watch(self, fd: int, on_event: Callable[[int], None], events: int = select.POLLIN) -> None:
+    def watch(self, fd: int, on_event: Callable[[int], object], events: int = select.POLLIN) -> None:
         self._watchers[fd] = on_event
         self._poll.register(fd, events)
 

@@ -86,6 +86,9 @@ class Loopback:
         """Listen for connections that are meant for these ports on the host's loopback."""
         self._listeners += [_listening(dual_stack_socket(), "", port) for port in ports]
 
+    def ports(self) -> list[int]:
+        return [listener.getsockname()[1] for listener in self._listeners]
+
     def detach(self) -> list[int]:
         """The DNS socket, the proxy, the listener for direct connections, then any forwarded ports."""
         return [sock.detach() for sock in (self._dns, *self._listeners)]

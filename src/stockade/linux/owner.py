@@ -6,11 +6,16 @@ import os
 
 from stockade.channel import MAX_DESCRIPTORS, Channel
 from stockade.linux import modes, mounts
+from stockade.linux.processes import host_pid
 from stockade.policy.errors import ConfinementError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import socket
     from collections.abc import Collection, Mapping, Sequence
+
+    # The modes and size as the kernel packs them, and the command's descriptors that are to lead there.
+    Terminal = tuple[bytes, bytes, list[int]]
 
 ENDED = "the sandbox has ended, and all its commands with it"
 
@@ -27,6 +32,7 @@ class Runner:
         self.channel = channel
         self._environment: dict[str, str] | None = None
         self._delivered = True
+        self.terminal: list[int] = []  # Both ends of the one that the command has asked for, master first.
 
     def request(
         self,
@@ -39,14 +45,18 @@ class Runner:
         umask: int = -1,
         group: str = "group",
         blocked: Collection[int] = (),
+        terminal: Terminal | None = None,
     ) -> None:
-        """`fds` maps the command's descriptors to ours. `group` is "group", "session" or a terminal "job"."""
+        """`fds` maps the command's descriptors to ours. `group` is "group", "session" or a terminal "job".
+
+        With `terminal`, the command gets a new terminal of its own.
+        """
         if len(fds) > MAX_DESCRIPTORS:
             raise ValueError(f"at most {MAX_DESCRIPTORS} descriptors can be passed to a command")
         news = None if environment is self._environment else environment
         try:
             self.channel.send(
-                (program, argv, news, cwd, list(fds), umask, group, blocked), list(fds.values())
+                (program, argv, news, cwd, list(fds), umask, group, blocked, terminal), list(fds.values())
             )
         except ConnectionError:
             self._delivered = False  # `started` finds out why.
@@ -63,6 +73,7 @@ class Runner:
             raise ConfinementError(f"cannot confine: {message[2]}: {os.strerror(message[1])}")
         if message[0] == "failed":
             raise OSError(message[1], os.strerror(message[1]), message[2])
+        self.terminal = fds[1:]
         return fds[0]
 
 
@@ -75,7 +86,8 @@ class Owner:
         self.passed_over: dict[str, str] = {}
         self.hears_reads = False
         self._numbers = iter(range(1, 1 << 22))
-        self._tmp = -1
+        self._pidfd = self._tmp = -1
+        self.own_ports: list[int] = []  # The gateway's.
 
     def await_ready(self) -> None:
         message, fds = self.control.receive()
@@ -83,8 +95,25 @@ class Owner:
             raise ConfinementError("cannot confine: the supervisor ended during set-up")
         if message[0] == "error":
             raise ConfinementError(message[1])
-        _, self.mode, self.passed_over, self.hears_reads = message
-        self._tmp = fds[0] if fds else -1
+        _, self.mode, self.passed_over, self.hears_reads, self.own_ports = message
+        self._pidfd, self._tmp = (*fds, -1)[:2]
+
+    @property
+    def supervisor(self) -> int:
+        return host_pid(self._pidfd)
+
+    def socket(self, family: int) -> socket.socket:
+        """A TCP socket in the sandbox's own network."""
+        import socket
+
+        ours, theirs = Channel.pair()
+        self._order("socket", family, theirs.fileno())
+        theirs.close()
+        _, fds = ours.receive()
+        ours.close()
+        if not fds:
+            raise ConnectionAbortedError(ENDED)
+        return socket.socket(fileno=fds[0])
 
     def new_runner(self) -> Runner:
         number = next(self._numbers, 0)
@@ -127,14 +156,7 @@ class Owner:
     def close(self) -> None:
         self.control.shut_down()
         self.control.close()
-        if self._tmp >= 0:
-            os.close(self._tmp)
-            self._tmp = -1
-
-
-def host_pid(pidfd: int) -> int:
-    """The process's number on the host; -1 once it has been reaped."""
-    if pidfd < 0:
-        return -1
-    with open(f"/proc/self/fdinfo/{pidfd}", "rb", buffering=0) as file:
-        return int(file.read(1024).partition(b"\nPid:\t")[2].partition(b"\n")[0])
+        for fd in (self._pidfd, self._tmp):
+            if fd >= 0:
+                os.close(fd)
+        self._pidfd = self._tmp = -1

@@ -11,13 +11,23 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Collection
 
 
-def parent_and_group(pid: int | str) -> tuple[int, int]:
-    """Raises OSError if there is no such process or thread."""
+def status(pid: int | str) -> list[bytes]:
+    """The fields of proc_pid_stat(5), from the state on. Raises OSError if there is no such thread."""
     with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
-        fields = file.read(1024).rpartition(b") ")[2].split()
+        fields = file.read(2048).rpartition(b") ")[2].split()
     if not fields:
         raise ProcessLookupError
+    return fields
+
+
+def parent_and_group(pid: int | str) -> tuple[int, int]:
+    fields = status(pid)
     return int(fields[1]), int(fields[2])
+
+
+def seccomp_filters(pid: int | str) -> int:
+    with open(f"/proc/{pid}/status", "rb", buffering=0) as file:
+        return int(file.readall().partition(b"\nSeccomp_filters:")[2].partition(b"\n")[0] or 0)
 
 
 def table() -> dict[int, tuple[int, int]]:
@@ -30,12 +40,14 @@ def table() -> dict[int, tuple[int, int]]:
     return found
 
 
-def descendants(processes: dict[int, tuple[int, int]], spared: Collection[int] = ()) -> list[int]:
-    """Ours, less the trees of the children in `spared`."""
+def descendants(
+    processes: dict[int, tuple[int, int]], spared: Collection[int] = (), root: int = 0
+) -> list[int]:
+    """Ours or `root`'s, less the trees of the children in `spared`."""
     children: dict[int, list[int]] = {}
     for pid, (parent, _) in processes.items():
         children.setdefault(parent, []).append(pid)
-    found = [pid for pid in children.pop(os.getpid(), []) if pid not in spared]
+    found = [pid for pid in children.pop(root or os.getpid(), []) if pid not in spared]
     for pid in found:
         found.extend(children.pop(pid, []))
     return found
@@ -78,3 +90,11 @@ def _has_children() -> bool:
     except ChildProcessError:
         return False
     return True
+
+
+def host_pid(pidfd: int) -> int:
+    """The process's number on the host; -1 once it has been reaped."""
+    if pidfd < 0:
+        return -1
+    with open(f"/proc/self/fdinfo/{pidfd}", "rb", buffering=0) as file:
+        return int(file.read(1024).partition(b"\nPid:\t")[2].partition(b"\n")[0])

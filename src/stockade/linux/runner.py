@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from stockade.channel import Channel
 
 _IGNORED_BY_PYTHON = (_signal.SIGPIPE, _signal.SIGXFSZ)
+TCSETS, TIOCSWINSZ, _TIOCSCTTY = 0x5402, 0x5414, 0x540E  # asm-generic/ioctls.h
 
 
 class Runner:
@@ -54,24 +55,34 @@ class Runner:
                 channel.send(("stale",))  # The host has changed a folder, so the rights are out of date.
                 return
             listed = self._listed
-            program, argv, env, cwd, targets, umask, group, mask = request
+            program, argv, env, cwd, targets, umask, group, mask, terminal = request
+            ends: list[int] = []
             if env is not None:
                 self._adjust(env)
                 self._environment = {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
             try:
                 os.chdir(cwd)
                 os.umask(usual_umask if umask < 0 else umask)
+                if terminal:
+                    ends = _new_terminal(*terminal[:2])
+                    fds += [os.dup(ends[1]) for _ in terminal[2]]
+                    targets += terminal[2]
                 pid = self._spawn(program, argv, _wire(fds, targets), group, mask)
             except OSError as error:
                 channel.send(("failed", error.errno, error.filename))
+                if terminal:
+                    return
                 continue
             finally:
                 for fd in fds:
                     os.close(fd)
             handle = kernel.pidfd_open(pid)
-            channel.send(("started",), [handle])
-            os.close(handle)
-            if not _follow(channel, pid):
+            if ends:
+                _put_in_foreground(ends[1], pid)
+            channel.send(("started",), [handle, *ends])
+            for fd in (handle, *ends):
+                os.close(fd)
+            if not _follow(channel, pid, reusable=not ends):
                 return
 
     def _spawn(
@@ -111,6 +122,22 @@ class Runner:
         raise OSError(failure, os.strerror(failure), os.fsdecode(program))
 
 
+def _new_terminal(modes: bytes, size: bytes) -> list[int]:
+    """Make one, and make it this session's. So the runner can serve no other command."""
+    master, slave = os.openpty()
+    for request, value in ((TCSETS, modes), (TIOCSWINSZ, size), (_TIOCSCTTY, bytes(0))):
+        fcntl.ioctl(slave, request, value or 0)
+    return [master, slave]
+
+
+def _put_in_foreground(terminal: int, group: int) -> None:
+    try:
+        os.tcsetpgrp(terminal, group)
+        os.killpg(group, _signal.SIGCONT)  # In case it has tried the terminal already.
+    except OSError:
+        pass  # It has ended.
+
+
 def _modified(folder: str) -> int:
     try:
         return os.stat(folder).st_mtime_ns
@@ -129,7 +156,7 @@ def _wire(fds: list[int], targets: list[int]) -> list[tuple[int, ...]]:
     return actions + [(os.POSIX_SPAWN_CLOSE, fd) for fd in (0, 1, 2) if fd not in targets]
 
 
-def _follow(channel: Channel, command: int) -> bool:
+def _follow(channel: Channel, command: int, *, reusable: bool) -> bool:
     """Report the command's stops and its end. True if it left nothing running."""
     while True:
         pid, status = os.waitpid(-1, os.WUNTRACED)
@@ -138,7 +165,7 @@ def _follow(channel: Channel, command: int) -> bool:
         if not os.WIFSTOPPED(status):
             break
         channel.send(("stopped", os.WSTOPSIG(status)))
-    idle = _reap(os.WNOHANG)
+    idle = _reap(os.WNOHANG) and reusable
     channel.send(("exited", status, idle))
     if not idle:
         _reap(0)

@@ -6,6 +6,7 @@ It has a single thread, so the broker's checks and changes never interleave.
 from __future__ import annotations
 
 import _signal
+import _socket
 import gc
 import os
 import resource
@@ -43,13 +44,18 @@ class Supervisor:
         engine = self._engine
         resource.setrlimit(resource.RLIMIT_NOFILE, (self._file_limits[1],) * 2)
         handles = engine.set_up()
+        ports = engine.network.ports()
         _hand_over(self._dial, ("sockets", engine.view.tmpdir), engine.network.detach())
         if engine.plan.policy.network.inspects:
             for files in self._dial.receive()[0] or sys.exit():
                 for name, content in files.items():
                     with open(f"{engine.view.tmpdir}/{name}", "xb") as file:
                         file.write(content)
-        _hand_over(self._control, ("ready", mode, passed_over, engine.view.broker_reads), handles)
+        _hand_over(
+            self._control,
+            ("ready", mode, passed_over, engine.view.broker_reads, ports),
+            [kernel.pidfd_open(os.getpid()), *handles],
+        )
 
     def run(self) -> None:
         """Returns when the owner or the launcher has gone."""
@@ -67,8 +73,9 @@ class Supervisor:
         order, command = message
         if order == "remember":
             _notify(fds[0], self._engine.remember(command))
-            return
-        if order == "runner":
+        elif order == "socket":
+            _lend_socket(Channel(fds[0]), command)
+        elif order == "runner":
             self._fork_runner(command, fds[0])
         elif order == "refresh":
             self._engine.refresh()
@@ -168,6 +175,14 @@ def _notify(pipe: int, problem: str = "") -> None:
     except BrokenPipeError:
         pass  # The owner stopped waiting.
     os.close(pipe)
+
+
+def _lend_socket(channel: Channel, family: int) -> None:
+    try:
+        _hand_over(channel, ("socket",), [_socket.socket(family).detach()])
+    except OSError:
+        pass  # Closing tells the owner so.
+    channel.close()
 
 
 def _hand_over(channel: Channel, message: tuple[object, ...], fds: list[int]) -> None:

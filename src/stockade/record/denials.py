@@ -48,6 +48,9 @@ class Denials:
     def _line(self) -> str:
         return os.fsdecode(b" ".join(self._argv))
 
+    def has(self, fields: Mapping[str, str]) -> bool:
+        return (fields["kind"], fields["target"]) in self._records
+
     def add(self, denial: Denial) -> bool:
         """Whether it is new, and was kept."""
         if self._ignored is None:

@@ -1,0 +1,106 @@
+"""`stockade claude`: Claude Code, with its commands in a sandbox of its own and a hook on every call."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import subprocess
+
+from stockade import live
+from stockade.channel import Channel
+from stockade.cli import help, job, options, say
+from stockade.cli.run_named import spell
+from stockade.integrations.claude import launch
+from stockade.named import client
+from stockade.permissions.launch import require_startable
+from stockade.permissions.load import build_config
+from stockade.policy.errors import ConfinementError
+from stockade.policy.text import printable
+from stockade.settings import build_policy
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from stockade.named.keeper import Keeper
+
+_END_SECONDS = 30.0
+
+
+def main(args: list[str]) -> int:
+    ours, theirs = _split(args)
+    arguments = options.parse("claude", ours)
+    if "--help" in arguments.values:
+        return help.main(["claude"])
+    client.require_linux()
+    arguments.read_passing_settings()
+    settings = arguments.load_settings()
+    policy = build_policy(settings)
+    launch.require_guarded(theirs, settings)
+    require_startable(build_config(settings), launch.mode_in(theirs))
+    program = launch.find_client(policy)
+
+    name, recipe = f"claude-{policy.run}", arguments.recipe()
+    if settings.first("sandbox.undoable") is None:
+        recipe["settings"] = [*recipe["settings"], {"sandbox": {"undoable": "ifPossible"}}]
+    folder = live.folder(policy.state, name)
+
+    def make(post: live.Post) -> Keeper:
+        from stockade.integrations.claude.service import Service
+        from stockade.named.keeper import Keeper
+
+        engine = arguments.values.get("--engine", ["auto"])[0]
+        keeper = Keeper(post, recipe, spell(arguments.values), engine, _END_SECONDS)
+        Service(keeper, f"{folder}/prefix")
+        return keeper
+
+    keeper, (_, notices, _engine) = client.reach(policy.state, name, make, ("hold",))
+    for notice in notices:
+        say(notice)
+    # In a file, since other users can read a command line, and the user's settings may hold a key.
+    with open(f"{folder}/settings.json", "x") as file:
+        json.dump(launch.client_settings(settings, folder, launch.write_prefix(folder)), file)
+    added = [f"--add-dir={each}" for each in arguments.values.get("--add-dir", ())]
+    status = _run([program, *added, f"--settings={file.name}", *theirs])
+    _end(keeper)
+    return job.exit_status(status)
+
+
+def _split(args: list[str]) -> tuple[list[str], list[str]]:
+    """Our options, wherever they stand, and the client's arguments."""
+    known = options.COMMANDS["claude"].options
+    ours: list[str] = []
+    theirs: list[str] = []
+    remaining = iter(args)
+    for word in remaining:
+        name, equals, _ = word.partition("=")
+        if word == "--":
+            theirs += [word, *remaining] if theirs else remaining
+        elif name in known:
+            ours += [word, next(remaining, "--")] if known[name].value and not equals else [word]
+        else:
+            theirs.append(word)
+    if any(name == "--settings" for name, _ in launch.options_in(theirs)):
+        raise options.misuse("claude", "give --settings before --, so that the sandbox obeys it too")
+    return ours, theirs
+
+
+def _run(argv: list[str]) -> int:
+    """The keyboard's signals reach the client by themselves. Others are passed on."""
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    try:
+        process = subprocess.Popen(argv, env=job.original_environment(), close_fds=False)
+    except OSError as error:
+        raise ConfinementError(printable(f"cannot start {argv[0]}: {error.strerror}")) from None
+    waited = {signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGCHLD}
+    signal.pthread_sigmask(signal.SIG_BLOCK, waited)
+    while process.poll() is None:
+        received = signal.sigwaitinfo(waited)
+        if received.si_signo != signal.SIGCHLD and received.si_pid:
+            os.kill(process.pid, received.si_signo)
+    return process.returncode
+
+
+def _end(keeper: Channel) -> None:
+    client.request(keeper, ("runs",))
+    keeper.stop_sending()
+    keeper.wait_for_end(_END_SECONDS)

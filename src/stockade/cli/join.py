@@ -1,0 +1,114 @@
+"""A command in a named sandbox: this process stands in for it, as the shell's job."""
+
+from __future__ import annotations
+
+import _signal
+import os
+
+from stockade.cli import job, say
+from stockade.linux import signals
+from stockade.linux.loop import Loop
+from stockade.policy.errors import ConfinementError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any
+
+    from stockade.channel import Channel, Message
+    from stockade.cli.relay import Relay
+
+
+class Joiner:
+    """`fds` maps the command's descriptors to ours. `report` is the open file of `--report`."""
+
+    def __init__(
+        self, argv: list[bytes], cwd: str, fds: Mapping[int, int], report: int | None = None
+    ) -> None:
+        self._argv = argv
+        self._report = report
+        self._loop = Loop()
+        self._relay: Relay | None = None
+        self.refused = False
+        # No command gets the real terminal: what it leaves running could go on reading the keyboard.
+        on_terminal = [target for target, fd in fds.items() if os.isatty(fd)]
+        if on_terminal:
+            from stockade.cli.relay import Relay
+
+            self._relay = Relay(self._loop, fds[on_terminal[0]])
+        passed = {target: fd for target, fd in fds.items() if target not in on_terminal}
+        self.fds = list(passed.values())
+        umask = os.umask(0o077)
+        os.umask(umask)
+        self.order: dict[str, Any] = {
+            "argv": argv,
+            "cwd": cwd,
+            "environ": job.original_environment(),
+            "targets": list(passed),
+            "umask": umask,
+            "blocked": signals.block([]),
+            "terminal": self._relay and (*self._relay.description(), on_terminal),
+            "attended": job.is_attended(),
+            "report": report is not None,
+            "shown": None,  # The command as its author wrote it, if `argv` only wraps it.
+        }
+
+    def follow(self, keeper: Channel, accepted: Message) -> int:
+        """The command's exit status, or minus the signal that killed it."""
+        signals.block(job.FORWARDED)
+        _, notices, project, _ = accepted
+        for notice in notices:
+            say(notice)
+        message, fds = keeper.receive()
+        if message and message[0] == "error":
+            raise ConfinementError(message[1])
+        if message and message[0] == "failed":
+            error = OSError(message[1], os.strerror(message[1]), message[2])
+            return job.not_started(self._argv[0], error)
+        try:
+            _, status, denials = (message and self._attend(keeper, fds)) or ("exited", None, [])
+        finally:
+            if self._relay:
+                self._relay.pause()
+        if status is None:
+            say("the sandbox was stopped or killed, so the command was too")
+            status = -_signal.SIGKILL
+        if denials:
+            from stockade.cli.reporter import Reporter
+            from stockade.policy.verdict import Denial
+
+            self.refused = status != 0 and any(each["kind"] != "env" for each in denials)
+            reporter, told = Reporter(self._report, project), [Denial(**each) for each in denials]
+            reporter.denials = type("Told", (), {"complete": lambda _: told, "all": lambda _: told})()
+            reporter.finish(status)
+        return int(status)
+
+    def _attend(self, keeper: Channel, handles: list[int]) -> Message:
+        """Stand in for the command until its last message."""
+        command, relay = job.Job(handles[0] if handles else -1, None), self._relay
+        pending = signals.listen(job.FORWARDED)
+        last: list[Message] = []
+        if relay and handles:
+            relay.connect(command, *handles[1:])
+
+        def on_signal(_: int) -> None:
+            for number, from_terminal in signals.take(pending):
+                if not (relay and relay.takes(number)):
+                    command.forward(number, from_terminal=from_terminal)
+
+        def on_news(_: int) -> None:
+            message, fds = keeper.receive()
+            if not message or message[0] == "exited":
+                last.append(message)
+            elif message[0] == "question":
+                answer = relay and relay.ask(message[1], [pending, keeper.fileno()])
+                with open(fds[0], "w") as pipe:
+                    pipe.write(answer or "")
+            elif relay:
+                relay.on_stop()
+
+        self._loop.watch(pending, on_signal)
+        self._loop.watch(keeper.fileno(), on_news)
+        while not last:
+            self._loop.turn()
+        return last[0]

@@ -1,0 +1,22 @@
+"""`stockade stop`: ends named sandboxes, and every process in them."""
+
+from __future__ import annotations
+
+from stockade import live
+from stockade.cli import help, say
+from stockade.cli.options import misuse, parse
+from stockade.named.listing import stop
+
+
+def main(args: list[str]) -> int:
+    arguments = parse("stop", args)
+    if "--help" in arguments.values:
+        return help.main(["stop"])
+    if not arguments.words:
+        raise misuse("stop", "name a sandbox; `stockade ps` lists them")
+    status = 0
+    for name in [*map(live.check_name, arguments.words)]:
+        if not stop(live.own_state(), name):
+            say(f"no sandbox is named {name}; `stockade ps` lists them")
+            status = 1
+    return status

@@ -1,0 +1,1 @@
+"""Claude Code, with its shell commands in a named sandbox and a hook on every tool call."""

@@ -1,0 +1,82 @@
+"""What the keeper does for one Claude Code session: judges for its hook, and starts for its prefix."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from stockade.channel import Channel
+from stockade.integrations.claude.exits import Exits
+from stockade.integrations.claude.judge import answer, judge
+from stockade.named.keeper import Keeper
+from stockade.permissions.calls import HookCall
+from stockade.permissions.decision import DENY, Decision
+from stockade.permissions.held import targets
+from stockade.permissions.rules import EDITORS, SHELLS
+from stockade.policy.text import printable
+
+_RETRY = (
+    "if it has to run outside, repeat it with dangerouslyDisableSandbox: true, and a person will be asked"
+)
+
+
+class Service:
+    """`prefix` is the program that the client has been told to put before each command."""
+
+    def __init__(self, keeper: Keeper, prefix: str) -> None:
+        self._keeper = keeper
+        self._prefix = prefix
+        self._exits = Exits()
+        self._may_retry = False
+        keeper.handlers |= {
+            "hold": self._hold,
+            "hook": self._hook,
+            "leave": self._leave,
+            "shell": self._shell,
+        }
+        del keeper.handlers["run"]
+
+    def _hold(self, client: Channel, _: list[int]) -> None:
+        """The session lasts as long as `stockade claude` keeps this connection."""
+        try:
+            with self._keeper.generations.use() as (generation, notices):
+                client.send(("ready", notices, generation.session.engine))
+            while client.receive()[0]:
+                client.send(("runs", [policy.run for policy in self._keeper.generations.policies]))
+        finally:
+            self._keeper.end()
+
+    def _hook(self, client: Channel, _: list[int], data: bytes, prefix: str) -> None:
+        """`prefix` is the client's own value. Its hooks and its commands get the same environment."""
+        call = HookCall(data, "the call")
+        with self._keeper.generations.use(quietly=True) as (generation, _notices):
+            settings = generation.settings
+            decision = judge(call, settings, lambda: generation.policy, confined=True)
+            cwd = call.cwd or self._keeper.project
+            self._may_retry = settings.first("sandbox.allowUnsandboxedCommands") is not False
+            if decision.decision == DENY:
+                pass
+            elif call.tool in SHELLS and prefix != self._prefix:
+                decision = Decision(
+                    DENY, "CLAUDE_CODE_SHELL_PREFIX was changed, so the command would not be confined"
+                )
+            elif call.tool in SHELLS:
+                self._exits.expect(
+                    call.given["command"], os.path.realpath(cwd), outside=not decision.sandboxed
+                )
+                if not decision.sandboxed:
+                    decision.reason += "; it will run outside the sandbox"
+            elif call.tool in EDITORS and generation.policy.undoable:
+                paths = targets(generation.policy, call.tool, call.given, cwd)
+                if problem := next(filter(None, map(generation.session.owner.remember, paths)), None):
+                    decision = Decision(DENY, printable(f"the change could not be undone: {problem}"))
+        client.send(("answer", json.dumps(answer(call, decision))))
+
+    def _leave(self, client: Channel, _: list[int], command: str, cwd: str) -> None:
+        client.send(("leave", self._exits.collect(command, cwd), _RETRY * self._may_retry))
+
+    def _shell(self, client: Channel, fds: list[int], order: Mapping[str, Any]) -> None:
+        """With the session's own variables, since a project can set the prefix's."""
+        self._keeper.run(client, fds, order)

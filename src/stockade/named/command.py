@@ -1,0 +1,124 @@
+"""The keeper's side of one joined command."""
+
+from __future__ import annotations
+
+import os
+import select
+import signal
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+from stockade.asking.question import Question
+from stockade.channel import Channel
+from stockade.linux.owner import Runner
+from stockade.named.generations import Generation
+from stockade.record.denials import Denials
+
+
+class Command:
+    """`order` is what `cli/join.py` sends. If that process dies, the command's whole tree is ended."""
+
+    def __init__(self, generation: Generation, joiner: Channel, order: Mapping[str, Any]) -> None:
+        self._generation = generation
+        self._session = generation.session
+        self._joiner = joiner
+        self._order = order
+        self._asking = threading.Lock()
+        self._attended: bool = order["attended"]
+
+    def run(self, fds: list[int]) -> None:
+        """Returns when the command, and all that it left running, has ended. Closes `fds`."""
+        order, session = self._order, self._session
+        try:
+            runner, pidfd, log = session.start(
+                order["argv"][0],
+                order["argv"],
+                self._generation.policy.environment.screen(order["environ"]),
+                order["cwd"],
+                dict(zip(order["targets"], fds, strict=True)),
+                self._ask,
+                umask=order["umask"],
+                group="job",
+                blocked=order["blocked"],
+                terminal=order["terminal"],
+                shown=order["shown"],
+            )
+        except OSError as error:
+            self._tell(("failed", error.errno, error.filename))
+            return
+        finally:
+            while fds:
+                os.close(fds.pop())
+        handles = [pidfd, *runner.terminal] if pidfd >= 0 else []
+        self._tell(("started",), handles)
+        try:
+            self._see_out(runner, log)
+        finally:
+            for fd in handles:
+                os.close(fd)
+
+    def _see_out(self, runner: Runner, log: Denials) -> None:
+        status, idle = self._follow(runner)
+        self._attended = False
+        if self._session.publisher:
+            self._session.publisher.look()
+        self._session.take_events()
+        wanted = log or status != 0 or self._order["report"]
+        denials = [denial.as_dict() for denial in self._session.denials(log)] if wanted else []
+        if idle:
+            self._session.release(runner)
+        self._tell(("exited", status, denials))
+        if not idle:
+            _outlast(runner)
+
+    def _follow(self, runner: Runner) -> tuple[int | None, bool]:
+        """The status, or None if the sandbox itself was killed; and whether the runner is free again."""
+        poll = select.poll()
+        poll.register(runner.channel, select.POLLIN)
+        poll.register(self._joiner, select.POLLHUP)
+        while True:
+            if runner.channel.fileno() not in dict(poll.poll()):
+                self._session.owner.kill(runner)
+                return -signal.SIGKILL, False
+            message, _ = runner.channel.receive()
+            if not message:
+                return None, False
+            if message[0] == "exited":
+                return os.waitstatus_to_exitcode(message[1]), message[2]
+            self._tell(message)
+
+    def _ask(self, question: Question) -> str | None:
+        with self._asking:
+            if not self._attended:
+                return None
+            answer, pipe = os.pipe()
+            with open(answer) as file:
+                self._tell(("question", tuple(question)), [pipe])
+                os.close(pipe)
+                return file.read() or None
+
+    def _tell(self, message: tuple[object, ...], fds: list[int] | None = None) -> None:
+        try:
+            self._joiner.send(message, fds or ())
+        except OSError:
+            pass  # It has died, which `_follow` hears.
+
+
+def _outlast(runner: Runner) -> None:
+    """Wait for what the command left running. Its terminal is drained, or a server would stall."""
+    poll = select.poll()
+    for each in (runner.channel.fileno(), *runner.terminal[:1]):
+        poll.register(each, select.POLLIN)
+    while True:
+        if runner.channel.fileno() in dict(poll.poll()):
+            if not runner.channel.receive()[0]:
+                break
+            continue
+        try:
+            os.read(runner.terminal[0], 1 << 16)
+        except BlockingIOError:
+            continue
+        except OSError:
+            poll.unregister(runner.terminal[0])
+    runner.channel.close()

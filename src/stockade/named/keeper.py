@@ -1,0 +1,186 @@
+"""The process behind a named sandbox. Each client gets a thread."""
+
+from __future__ import annotations
+
+import gc
+import os
+import resource
+import select
+import signal
+import threading
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from stockade.channel import Channel
+from stockade.live import Post
+from stockade.named.command import Command
+from stockade.named.generations import Generations
+from stockade.policy.errors import ConfinementError, StockadeError
+from stockade.policy.paths import within
+from stockade.policy.text import printable
+
+_TICK_SECONDS = 0.5
+
+Handler = Callable[..., None]  # Takes the client, the message's descriptors, and its values.
+
+
+class Keeper:
+    """`recipe` holds `load_settings`'s arguments. `options` are the same as a joiner must give them.
+
+    It ends when it has had no client and no process for `idle` seconds.
+    """
+
+    def __init__(self, post: Post, recipe: Mapping[str, Any], options: str, engine: str, idle: float) -> None:
+        self.name = os.path.basename(post.folder)
+        self.project: str = recipe["cwd"]
+        self.generations = Generations(recipe, engine)
+        self.handlers: dict[str, Handler] = {"run": self._join, "status": self._status, "stop": self._stop}
+        self._post = post
+        self._options = options
+        self._idle = idle
+        self._started = time.time()
+        self._lock = threading.Lock()
+        self._clients = 0
+        self._last_used = time.monotonic()
+        self._stopped, self._stopper = os.pipe()
+
+    def serve(self) -> None:
+        gc.enable()
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, lambda *_: self.end())
+        try:
+            self._accept()
+        finally:
+            self.generations.close()
+            self._post.close()
+
+    def end(self) -> None:
+        os.write(self._stopper, b".")
+
+    def _accept(self) -> None:
+        poll = select.poll()
+        for fd in (self._post.fileno(), self._stopped):
+            poll.register(fd, select.POLLIN)
+        tick = time.monotonic() + _TICK_SECONDS
+        while self._stopped not in (ready := dict(poll.poll(_TICK_SECONDS * 1000))):
+            if ready:
+                self._take_client()
+            if time.monotonic() >= tick:
+                if self._is_over():
+                    return
+                self._follow_settings()
+                tick = time.monotonic() + _TICK_SECONDS
+
+    def _take_client(self) -> None:
+        with self._lock:
+            self._clients += 1
+        try:
+            threading.Thread(target=self._serve, args=(self._post.accept(),), daemon=True).start()
+        except OSError:  # Out of descriptors. Commands keep the limit that the sandbox started with.
+            resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+            self._leave()
+            time.sleep(0.01)
+
+    def _is_over(self) -> bool:
+        with self._lock:
+            idle = not self._clients and time.monotonic() - self._last_used >= self._idle
+        return idle or not self._post.is_in_place()
+
+    def _follow_settings(self) -> None:
+        try:
+            if any(generation.users for generation in self.generations.all):
+                self.generations.follow()
+        except StockadeError:
+            pass  # A file may be half written. If it stays bad, the next command says so.
+
+    def _serve(self, fd: int) -> None:
+        client = self._post.admit(fd)
+        try:
+            while client and self._obey(client):
+                pass
+        finally:
+            if client:
+                client.close()
+            self._leave()
+
+    def _leave(self) -> None:
+        with self._lock:
+            self._clients -= 1
+            if not self._clients and not self.generations.all:  # It could not start.
+                self.end()
+
+    def _obey(self, client: Channel) -> bool:
+        message, fds = client.receive()
+        try:
+            if not message:
+                return False
+            try:
+                if message[0] not in self.handlers:
+                    raise self._mismatch("cannot be shared between `stockade claude` and other commands")
+                self.handlers[message[0]](client, fds, *message[1:])
+            except StockadeError as error:
+                client.send(("error", str(error)))
+            except ConnectionError:
+                raise
+            except Exception as error:
+                client.send(("error", printable(f"the sandbox {self.name} failed: {error!r}")))
+        except OSError:
+            return False
+        finally:
+            for fd in fds:
+                os.close(fd)
+        return True
+
+    def _join(self, client: Channel, fds: list[int], options: str, order: Mapping[str, Any]) -> None:
+        """The settings are read as the joiner would read them, so it gets no more than it would alone."""
+        self._require_same_project(order["cwd"])
+        if options != self._options:
+            ours, theirs = (each or "no options" for each in (self._options, options))
+            raise self._mismatch(f"was started with {ours}, not with {theirs}; give the same options")
+        self.run(client, fds, order, order["environ"])
+
+    def _require_same_project(self, cwd: str) -> None:
+        if cwd == self.project:
+            return
+        if not within(cwd, self.project):
+            raise self._mismatch(f"belongs to {self.project}; run from there")
+        if any(os.path.lexists(f"{cwd}/.claude/settings{kind}.json") for kind in ("", ".local")):
+            raise self._mismatch(f"has the settings of {self.project}, but {cwd} has its own; run from there")
+
+    def _mismatch(self, problem: str) -> ConfinementError:
+        fixes = f"choose another name, or run `stockade stop {self.name}`"
+        return ConfinementError(printable(f"the sandbox {self.name} {problem}, {fixes}"))
+
+    def run(
+        self,
+        client: Channel,
+        fds: list[int],
+        order: Mapping[str, Any],
+        environ: Mapping[str, str] | None = None,
+    ) -> None:
+        with self.generations.use(environ) as (generation, notices):
+            client.send(("accepted", notices, self.project, generation.session.engine))
+            try:
+                Command(generation, client, order).run(fds)
+            finally:
+                self._last_used = time.monotonic()
+
+    def _status(self, client: Channel, _: list[int]) -> None:
+        generations = self.generations.all.copy()
+        status = {
+            "name": self.name,
+            "pid": os.getpid(),
+            "project": self.project,
+            "engine": generations[-1].session.engine if generations else "",
+            "run": generations[-1].policy.run if generations else "",
+            "started": self._started,
+            "commands": sum(generation.users for generation in generations),
+            "options": self._options,
+        }
+        client.send(("status", status))
+
+    def _stop(self, client: Channel, _: list[int]) -> None:
+        """The client learns of the end when its connection closes."""
+        client.send(("stopping",))
+        self.end()

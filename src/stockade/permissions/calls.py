@@ -1,0 +1,43 @@
+"""A tool call in the JSON of Claude Code's hooks."""
+
+from __future__ import annotations
+
+import os
+
+from stockade.permissions.decision import CallError, mode_named
+from stockade.policy.text import printable
+from stockade.settings import documents
+
+MAX_BYTES = 64 << 20
+_EXAMPLE = '{"tool_name": "Bash", "tool_input": {"command": "ls"}}'
+
+
+class HookCall:
+    """`name` says where the bytes came from. Raises StockadeError if they are not such a call."""
+
+    def __init__(self, data: bytes, name: str) -> None:
+        if len(data) > MAX_BYTES:
+            raise CallError(f"{name}: the call is larger than {MAX_BYTES >> 20} MiB; send a smaller one")
+        try:
+            text = data.decode().removeprefix("\ufeff").strip(" \t\r\n")
+        except UnicodeDecodeError:
+            raise CallError(f"{name}: is not UTF-8; send JSON in UTF-8") from None
+        if not text.startswith("{"):
+            raise CallError(f"{name}: expected a JSON object, such as {_EXAMPLE}")
+        call = documents.parse(text, name)
+        cwd, mode = call.get("cwd"), call.get("permission_mode")
+        try:
+            if cwd is not None and not (isinstance(cwd, str) and documents.is_usable_path(cwd)):
+                raise CallError('"cwd" must be the path of a folder')
+            self.mode = None if mode is None else mode_named(mode)
+            self.cwd: str | None = cwd and os.path.abspath(cwd)
+        except (CallError, OSError) as failure:
+            raise CallError(printable(f"{name}: {failure}")) from None
+        self.tool = call.get("tool_name", "")
+        self.given = call.get("tool_input", "")
+        self.event = call.get("hook_event_name")
+
+    def project(self) -> str | None:
+        """The call's folder, unless this one has settings of its own: a `cd` must not shed them."""
+        has_settings = any(os.path.exists(f".claude/settings{kind}.json") for kind in ("", ".local"))
+        return None if has_settings and os.getcwd() != os.path.realpath(os.path.expanduser("~")) else self.cwd
