@@ -10,8 +10,18 @@ _KEY = _LETTERS | frozenset("0123456789-")
 _ESCAPES = {"t": "\t", "b": "\b", "n": "\n", "\\": "\\", '"': '"', "\n": ""}
 
 
-def parse(data: bytes) -> list[Entry]:
-    """Every entry, in order. Raises ValueError where git would refuse the file."""
+def readings(data: bytes) -> list[list[Entry]]:
+    """The entries as git reads them from 2.45 on, and as it did before. The host may have either."""
+    entries = parse(data)
+    differs = any("\t" in value or "\r" in value for _, value in entries if value)
+    return [entries, parse(data, keep_tabs=False) if differs else entries]
+
+
+def parse(data: bytes, *, keep_tabs: bool = True) -> list[Entry]:
+    """Every entry, in order. Raises ValueError where git would refuse the file.
+
+    Without `keep_tabs`, an unquoted tab or carriage return inside a value becomes a space.
+    """
     if b"\0" in data:
         raise ValueError("it holds a NUL byte")
     text = data.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n") + "\n\n"
@@ -27,7 +37,7 @@ def parse(data: bytes) -> list[Entry]:
         elif char == "[":
             section, at = _section(text, at + 1)
         elif char in _LETTERS:
-            name, value, at = _entry(text, at)
+            name, value, at = _entry(text, at, keep_tabs)
             entries.append((section + name, value))
         else:
             raise _malformed(text, at)
@@ -62,10 +72,10 @@ def _section(text: str, at: int) -> tuple[str, int]:
         at += 1
     if text[at + 1] != "]":
         raise _malformed(text, at)
-    return f"{name}.{''.join(subsection)}.", at + 2
+    return f"{name}.{_joined(subsection)}.", at + 2
 
 
-def _entry(text: str, at: int) -> tuple[str, str | None, int]:
+def _entry(text: str, at: int, keep_tabs: bool) -> tuple[str, str | None, int]:
     start = at
     while text[at] in _KEY:
         at += 1
@@ -76,22 +86,23 @@ def _entry(text: str, at: int) -> tuple[str, str | None, int]:
         return name, None, at
     if text[at] != "=":
         raise _malformed(text, at)
-    return name, *_value(text, at + 1)
+    return name, *_value(text, at + 1, keep_tabs)
 
 
-def _value(text: str, at: int) -> tuple[str, int]:
+def _value(text: str, at: int, keep_tabs: bool) -> tuple[str, int]:
     value: list[str] = []
     quoted = False
-    spaces = 0
+    spaces: list[str] = []
     while (char := text[at]) != "\n":
         at += 1
         if not quoted and char in _SPACE:
-            spaces += bool(value)
+            if value:
+                spaces.append(char if keep_tabs else " ")
         elif not quoted and char in "#;":
             at = text.index("\n", at)
         else:
-            value.extend(" " * spaces)
-            spaces = 0
+            value += spaces
+            spaces.clear()
             if char == '"':
                 quoted = not quoted
             elif char != "\\":
@@ -103,4 +114,9 @@ def _value(text: str, at: int) -> tuple[str, int]:
                 raise _malformed(text, at)
     if quoted:
         raise _malformed(text, at)
-    return "".join(value), at
+    return _joined(value), at
+
+
+def _joined(chars: list[str]) -> str:
+    """Git reads bytes, so a quote or a backslash may have stood in the middle of a character."""
+    return "".join(chars).encode(errors="surrogateescape").decode(errors="surrogateescape")

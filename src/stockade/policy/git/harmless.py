@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from stockade.policy.git.config import parse
+from stockade.policy.git.config import readings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -84,7 +84,8 @@ def config_objection(old: bytes, new: bytes, worktree_allowed: Callable[[str], b
     def others(data: bytes) -> list[Entry]:
         return [
             entry
-            for entry in parse(data)
+            for reading in readings(data)
+            for entry in reading
             if not _harmless(entry) and not (entry[0] == "core.worktree" and worktree_allowed(entry[1] or ""))
         ]
 

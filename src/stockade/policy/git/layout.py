@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 
-from stockade.policy.git.config import parse
+from stockade.policy.git.config import readings
 from stockade.policy.paths import fold, join, parent, within
 
 TYPE_CHECKING = False
@@ -133,10 +133,10 @@ def trusted_paths(
         if os.path.islink(config):
             add(config, "linked git config")
         try:
-            entries = parse(read_file(os.path.realpath(config))) if exists(config) else []
+            both = readings(read_file(os.path.realpath(config))) if exists(config) else []
         except ValueError:
             continue
-        for key, value in entries:
+        for key, value in dict.fromkeys(entry for reading in both for entry in reading):
             if value and key == "core.hookspath":
                 (absolute if value.startswith(("/", "~")) else relative).add(value)
             elif value and key.startswith(("include.", "includeif.")) and key.endswith(".path"):
