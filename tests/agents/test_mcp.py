@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import subprocess
+import sysconfig
 from types import SimpleNamespace
 
 import pytest
@@ -34,9 +35,11 @@ class Person:
     def __init__(self, answer):
         self.answer = answer
         self.asked = []
+        self.seconds = 0
 
     async def __call__(self, _, params):
         self.asked.append(params.message)
+        await asyncio.sleep(self.seconds)
         if self.answer in ("decline", "cancel"):
             return types.ElicitResult(action=self.answer, content={"answer": "yes"})
         return types.ElicitResult(action="accept", content={"answer": self.answer})
@@ -85,7 +88,7 @@ async def test_the_shell(place):
         assert failure.startswith("a\nb\n[exit status 3]\nstockade: withheld MY_API_TOKEN")
         assert (await tools.fails("bash", command="false")).startswith("[exit status 1]")
         assert await tools.ok("bash", command="printf '\\377 %s' \"$#\"") == "\ufffd 0"
-        assert "dummy-secret" not in await tools.ok("bash", command="env")
+        assert "dummy-secret" not in await tools.ok("bash", command="unset PWD; set -u; env")
         # The server's own streams carry the protocol.
         assert await tools.ok("bash", command="cat; echo '{}' > /dev/stdout") == "{}"
 
@@ -160,6 +163,8 @@ async def test_nothing_leaves_the_sandbox(place, engine):
     async with connect(place, "mcp", *BYPASS, "--engine", engine, settings=settings) as tools:
         assert await tools.ok("read", file_path="~/notes") == "1\tplain"
         assert await tools.ok("read", file_path="~/.npmrc") == "1\tfund=false"
+        for path in ("/proc/self/environ", "/dev/stdin"):  # Resolved outside, these are the server's own.
+            assert "cannot read" in await tools.fails("read", file_path=path)
         for path in (str(key), "key", "~/.ssh/id_ed25519"):
             assert "holds credentials" in await tools.fails("read", file_path=path)
         assert "holds credentials" in await tools.fails("bash", command="cat ~/.ssh/id_ed25519")
@@ -271,11 +276,13 @@ async def test_a_full_disk_loses_nothing(place):
 async def test_a_person_is_asked(place, protocol):
     person = Person("yes")
     place.write("there", "text")
-    rules = {"permissions": {"deny": ["Bash(curl *)", "Edit(there)"]}}
+    rules = {"permissions": {"deny": ["Bash(curl *)", f"Edit(/{place.project}/there)"]}}
     async with connect(place, "mcp", settings=rules, person=person, protocol=protocol) as tools:
         await tools.ok("bash", command="ls")
         assert "Bash(curl *)" in await tools.fails("bash", command="sh -c 'curl allowed.test'")
-        assert "Edit(there)" in await tools.fails("edit", file_path="there", old_string="t", new_string="")
+        assert "permissions.deny" in await tools.fails(
+            "edit", file_path="there", old_string="t", new_string=""
+        )
         assert not person.asked
         await tools.ok("bash", command="touch agreed # \x1b[2K")
         await tools.ok("write", file_path="written", content="the content")
@@ -323,13 +330,42 @@ async def test_a_new_host_is_asked_about(place, web, protocol):
     fetch = f"curl -sSf http://{{}}:{web.http.port}/page".format
     async with connect(place, "mcp", settings=AUTO_ALLOW, person=person, protocol=protocol) as tools:
         assert await tools.ok("bash", command=fetch("allowed.test")) == "content"
-        person.answer = "sandbox"
-        assert await tools.ok("bash", command=fetch("allowed.test")) == "content"
-        person.answer = "no"
+        person.answer, person.seconds = "sandbox", 2.1  # The wait does not count against the timeout.
+        assert await tools.ok("bash", command=fetch("allowed.test"), timeout=2_000) == "content"
+        person.answer, person.seconds = "no", 0
         assert await tools.ok("bash", command=fetch("allowed.test")) == "content"
         assert "refused to connect other.test" in await tools.fails("bash", command=fetch("other.test"))
     assert ["allowed.test" in each for each in person.asked] == [True, True, False]
     assert len(web.http.seen) == 3
+
+
+async def test_a_client_that_cannot_ask_gets_no_new_host(place, web):
+    fetch = f"curl -sSf http://{{}}:{web.http.port}/page".format
+    async with connect(place, "mcp", "--allow-domain", "allowed.test", settings=AUTO_ALLOW) as tools:
+        assert await tools.ok("bash", command=fetch("allowed.test")) == "content"
+        assert "--allow-domain other.test" in await tools.fails("bash", command=fetch("other.test"))
+
+
+def test_claude_code_as_the_client(place, scripted):
+    model = scripted(
+        *(("mcp__box__bash", {"command": f"touch {name}"}) for name in ("inside", "../outside/file"))
+    )
+    config = {
+        "mcpServers": {"box": {"command": "stockade", "args": ["mcp", "--settings", json.dumps(AUTO_ALLOW)]}}
+    }
+    result = place.call(
+        [
+            "claude",
+            "-p",
+            model.prompt,
+            "--tools=",
+            "--allowedTools=mcp__box",
+            "--mcp-config",
+            json.dumps(config),
+        ]
+    )
+    assert [each["is_error"] for each in model.results] == [False, True], result.stderr
+    assert place.has("inside") and not tree(place.outside)
 
 
 def test_a_server_that_cannot_start_says_why(place):
@@ -338,6 +374,7 @@ def test_a_server_that_cannot_start_says_why(place):
         ((*BYPASS, "--settings", disabled), "mode is disabled"),
         (("--settings", "{"), "stockade: "),
         (("--engine", "seatbelt"), "seatbelt"),
+        (("--allow-write", sysconfig.get_path("purelib")), "would run code unconfined"),
     ]:
         result = place.stockade("mcp", *args)
         assert (result.returncode, result.stdout) == (2, "")

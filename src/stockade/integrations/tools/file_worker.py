@@ -154,7 +154,8 @@ class _Document:
 
     def save(self, text: str) -> None:
         data = self.mark + text.encode(self._encoding, "surrogateescape")
-        if self._status.st_nlink > 1 or not self._swap(data):
+        # A copy would part the file from its other names and, but on Linux, from its attributes.
+        if self._status.st_nlink > 1 or sys.platform != "linux" or not self._swap(data):
             self._overwrite(data)
 
     def _swap(self, data: bytes) -> bool:
@@ -212,14 +213,13 @@ def _imitate(fd: int, original: int) -> None:
     now, wanted = os.fstat(fd), os.fstat(original)
     if (now.st_uid, now.st_gid) != (wanted.st_uid, wanted.st_gid):
         os.fchown(fd, wanted.st_uid, wanted.st_gid)
-    if sys.platform == "linux":
-        present = os.listxattr(fd)
-        for name in (names := os.listxattr(original)):
-            value = os.getxattr(original, name)
-            if name not in present or os.getxattr(fd, name) != value:
-                os.setxattr(fd, name, value)
-        for name in set(present).difference(names):  # An access list inherited from the folder.
-            os.removexattr(fd, name)
+    present = os.listxattr(fd)
+    for name in (names := os.listxattr(original)):
+        value = os.getxattr(original, name)
+        if name not in present or os.getxattr(fd, name) != value:
+            os.setxattr(fd, name, value)
+    for name in set(present).difference(names):  # An access list inherited from the folder.
+        os.removexattr(fd, name)
     os.fchmod(fd, stat.S_IMODE(wanted.st_mode))
 
 

@@ -136,7 +136,7 @@ class Toolbox:
         milliseconds = given.get("timeout", schema.DEFAULT_TIMEOUT_MS)
         with command.Capture(1 << 15) as folder:
             # The trap covers `exit`, and the last step covers a command that sets a trap of its own.
-            tell = f'builtin printf "%s\\0" "$PWD" >&{folder.fd} || :'
+            tell = f'builtin printf "%s\\0" "${{PWD-}}" >&{folder.fd} || :'
             script = (
                 f"trap '{{ {tell}; }} 2>/dev/null' EXIT; eval -- {line}; "
                 f"{{ set -- $?; {tell}; set +x; }} 2>/dev/null; exit $1"
@@ -198,7 +198,7 @@ class Toolbox:
         request = marshal.dumps(
             (self._worker, (name, real, {k: v for k, v in given.items() if k != "file_path"}))
         )
-        outcome = await (self._work(request) if name == "read" else asyncio.shield(self._change(request)))
+        outcome = await (self._work(request) if name == "read" else self._change(request))
         if outcome.status == 0:
             return Result(outcome.output, False)
         denials = [each for each in outcome.denials if each.kind == kind and within(real, each.target)]
@@ -214,8 +214,10 @@ class Toolbox:
 
     async def _change(self, request: bytes) -> command.Outcome:
         """One at a time, or two edits of a file would lose one. A cancellation does not cut it short."""
-        async with self._changing:
-            return await self._work(request)
+        await self._changing.acquire()
+        change = asyncio.create_task(self._work(request))
+        change.add_done_callback(lambda _: self._changing.release())
+        return await asyncio.shield(change)
 
     async def _work(self, request: bytes) -> command.Outcome:
         return await command.run(
