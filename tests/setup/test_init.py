@@ -4,7 +4,7 @@ import zipfile
 import pytest
 from support.place import BIN, need, tree
 
-from stockade.starters.registries import host_rule
+from stockade.policy.hosts import url_rule
 
 SETTINGS = ".claude/settings.json"
 MIRROR = "https://me:dummy-secret@mirror.test:8443/path"
@@ -139,4 +139,4 @@ def test_the_wheel_installs_and_confines(place):
     ],
 )
 def test_a_url_becomes_one_host_or_none(url, rule):
-    assert host_rule(url) == rule
+    assert url_rule(url) == rule

@@ -17,9 +17,9 @@ def screen(policy: Policy, env: Mapping[Any, Any]) -> tuple[dict[str, str], dict
         raise ValueError("illegal environment variable name, or embedded null byte")
     # A value that the caller supplies is meant for the command. A copy of os.environ is not.
     own = set(os.environ.values())
-    withheld = {
-        name: verdict
-        for name, verdict in policy.environment.withheld(given).items()
-        if given[name] in own or not verdict.rule or verdict.rule.origin.scope != BUILT_IN
-    }
-    return {name: value for name, value in given.items() if name not in withheld}, withheld
+    shown, withheld = policy.environment.screen(given)
+    for name, verdict in list(withheld.items()):
+        if given[name] not in own and verdict.rule and verdict.rule.origin.scope == BUILT_IN:
+            shown[name] = given[name]
+            del withheld[name]
+    return shown, withheld

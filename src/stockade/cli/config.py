@@ -12,10 +12,11 @@ from stockade.cli.options import parse
 from stockade.permissions.lint import lint
 from stockade.permissions.load import build_config
 from stockade.policy.model import Policy
+from stockade.policy.network import NetworkPolicy
 from stockade.policy.paths import PathRule
 from stockade.policy.verdict import BUILT_IN, Rule
 from stockade.settings import Settings, build_policy
-from stockade.settings.entries import COMMAND_LINE
+from stockade.settings.entries import COMMAND_LINE, SET_ENV
 from stockade.settings.keys import KEYS
 
 _TITLES = {
@@ -25,11 +26,18 @@ _TITLES = {
     "allow_read": "Reopened for reading",
     "allow_hosts": "Reachable hosts",
     "deny_hosts": "Denied hosts",
+    "ask_hosts": "Hosts to ask about",
+    "requests": "Request rules",
+    "masks": "Masked credentials",
+    "inspection": "TLS inspection",
+    "parent_proxy": "Parent proxy",
     "deny_addresses": "Denied addresses",
     "unix_sockets": "Reachable Unix sockets",
     "devices": "Devices",
     "allow_env": "Variables passed on",
     "withheld_env": "Variables withheld",
+    "set_env": "Variables set",
+    "limits": "Limits",
     "other": "Other settings",
 }
 
@@ -66,9 +74,26 @@ def _rows(rules: Iterable[Rule]) -> list[dict[str, Any]]:
     return [_row(str(rule.pattern) if isinstance(rule, PathRule) else rule.text, rule) for rule in rules]
 
 
+def _masks(network: NetworkPolicy) -> list[dict[str, Any]]:
+    """One row for each variable or file, and never a value."""
+    masks = {mask.text: mask for mask in network.masks.all}
+    return [
+        _row(f"{text} for {', '.join(host.text for host in mask.hosts)}", mask)
+        for text, mask in masks.items()
+    ]
+
+
+def _inspection(network: NetworkPolicy) -> list[dict[str, Any]]:
+    tls = network.inspection
+    return _rows([tls.everywhere] if tls.everywhere else ()) + [
+        _row(f"not {rule.text}", rule) for rule in tls.exclude
+    ]
+
+
 def _describe(settings: Settings, policy: Policy) -> dict[str, Any]:
     files, network, environment = policy.files, policy.network, policy.environment
-    withheld = {name: verdict.rule for name, verdict in environment.withheld(os.environ).items()}
+    limits = policy.limits
+    withheld = {name: verdict.rule for name, verdict in environment.screen(os.environ)[1].items()}
     withheld.update(environment.deny)
     return {
         "cwd": policy.cwd,
@@ -81,11 +106,18 @@ def _describe(settings: Settings, policy: Policy) -> dict[str, Any]:
         "guard_git": files.guard_git,
         "allow_hosts": _rows(network.allow),
         "deny_hosts": _rows(network.deny),
+        "ask_hosts": _rows(network.ask),
+        "requests": [_row(f"{rule.effect} {rule.text}", rule) for rule in network.request_rules],
+        "masks": _masks(network),
+        "inspection": _inspection(network),
+        "parent_proxy": _rows(network.parent.proxies if network.parent else ()),
         "deny_addresses": _rows(network.deny_addresses),
         "unix_sockets": _rows(network.unix_sockets.rules),
         "devices": _rows(policy.devices),
         "allow_env": _rows(environment.allow.values()),
         "withheld_env": [_row(name, rule) for name, rule in withheld.items() if rule],
+        "set_env": [_row(e.text, Rule(e.text, e.origin)) for e in settings.all(SET_ENV)],
+        "limits": _rows(filter(None, (limits.timeout_rule, limits.memory_rule, limits.processes_rule))),
         "other": [_row(e.text, Rule(e.text, e.origin)) for e in settings.entries if e.key in KEYS],
         "notices": list(policy.notices),
     }
@@ -109,6 +141,5 @@ def _columns(row: dict[str, Any], redacted: list[str]) -> tuple[str, str]:
     value = row["value"] + "".join(f" except {pattern}" for pattern in row.get("except", ()))
     if row["file"] == COMMAND_LINE:
         return value, row["key"]
-    if row["scope"] != BUILT_IN:
-        return value, f"{row['key']} in {row['file']}"
-    return value, f"built-in: {row['key']}" + ", shown without its secrets" * (value in redacted)
+    where = f"built-in: {row['key']}" if row["scope"] == BUILT_IN else f"{row['key']} in {row['file']}"
+    return value, where + ", shown without its secrets" * (value in redacted)

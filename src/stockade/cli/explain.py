@@ -9,6 +9,7 @@ from stockade.cli import help
 from stockade.cli.options import misuse, parse
 from stockade.policy.hosts import Host, split_port
 from stockade.policy.model import Policy
+from stockade.policy.network import NetworkPolicy
 from stockade.policy.text import printable
 from stockade.policy.verdict import Denial, Verdict
 from stockade.policy.writes import explain_write
@@ -25,30 +26,60 @@ def main(args: list[str]) -> int:
         raise misuse("explain", "the target is empty")
     policy = arguments.load_policy()
     help.print_notices(policy.notices)
-    target, verdict = _judge(policy, action, written)
+    target, verdict, notes = _judge(policy, action, written)
 
     word = help.styled("allowed", help.GREEN) if verdict.allowed else help.styled("refused", help.RED)
     print(f"{word}: {action} {printable(target)}")
     record = Denial.of(action, target, verdict)
     rows = [("reason", record.reason), ("rule", record.rule), ("file", record.source), ("fix", record.fix)]
-    if action == "read" and target in policy.files.redacted:
-        rows.append(("note", "commands see a copy without its secrets"))
+    if verdict.askable and verdict.rule:
+        notes.append("a person can approve it when asked")
+    rows += [("note", note) for note in notes]
     help.print_rows(row for row in rows if row[1])
     return 0 if verdict.allowed else 1
 
 
-def _judge(policy: Policy, action: str, written: str) -> tuple[str, Verdict]:
-    if action == "connect" and not written.startswith(("/", "./", "../", "~")):
+def _judge(policy: Policy, action: str, written: str) -> tuple[str, Verdict, list[str]]:
+    """The target as it was understood, the verdict, and notes."""
+    method, _, url = written.rpartition(" ")
+    is_request = url.startswith(("http://", "https://")) and (action != "connect" or bool(method))
+    if is_request or (action == "connect" and not written.startswith(("/", "./", "../", "~"))):
         try:
-            name, port = _endpoint(written)
+            name, port = _endpoint(url if is_request else written)
             host = Host(name)
         except ValueError as failure:
             raise misuse("explain", f"{written} is not a host: {failure}") from None
-        return host.with_port(port), policy.network.reach(host, port)
+        network, target = policy.network, host.with_port(port)
+        verdict = network.reach(host, port)
+        if is_request and port:
+            method, parts = method or ("GET" if action == "read" else "POST"), urlsplit(url)
+            path = (parts.path or "/") + ("?" + parts.query if parts.query else "")
+            target = f"{method} {target}{parts.path}"
+            if verdict.allowed and network.requests.covers(host, port):
+                verdict = network.requests.judge(host, port, method, path, False)
+        return (
+            target,
+            verdict,
+            _host_notes(network, host, port, is_request=is_request) if verdict.allowed else [],
+        )
     path = os.path.realpath(os.path.expanduser(written))
     if action == "write":
-        return path, explain_write(policy, path)
-    return path, policy.files.read(path) if action == "read" else policy.network.unix_socket(path)
+        return path, explain_write(policy, path), []
+    if action == "connect":
+        return path, policy.network.unix_socket(path), []
+    notes = ["commands see a copy without its secrets"] if path in policy.files.redacted else []
+    return path, policy.files.read(path), notes
+
+
+def _host_notes(network: NetworkPolicy, host: Host, port: int | None, *, is_request: bool) -> list[str]:
+    notes = ["TLS is inspected"] if network.inspects_host(host, port) else []
+    if not is_request and network.requests.covers(host, port):
+        notes.append("request rules apply; ask about one with `explain read URL` or `explain write URL`")
+    if masked := dict.fromkeys(mask.text for mask in network.masks.all if mask.is_for(host, port)):
+        notes.append(f"gets the real {', '.join(masked)}")
+    if network.parent and (proxy := network.parent.for_host(host, port or 443)):
+        notes.append(f"reached through {proxy.text}")
+    return notes
 
 
 def _endpoint(written: str) -> tuple[str, int | None]:

@@ -54,6 +54,8 @@ def _settings(arguments: Arguments, folder: str) -> int:
     print("\nIf a command needs another host, the first refusal names it: add it to allowedDomains.")
     if any(answer.hosts for answer in answers.values()):
         print("A project's hosts count only once you accept them. Review them with `stockade trust`.")
+        profiles = ",".join(ecosystem.lower() for ecosystem, answer in answers.items() if answer.hosts)
+        print(f"To keep commands from publishing there, run them with `--profile {profiles}`.")
     else:
         print("The file allows nothing yet. Once it does, accept that with `stockade trust`.")
     return 0

@@ -11,6 +11,7 @@ from stockade.policy.model import Policy
 from stockade.policy.paths import join
 from stockade.policy.verdict import BUILT_IN, Rule
 from stockade.settings import Settings
+from stockade.settings.services import SERVICES
 
 # Anyone can get an account at these names, and so receive what a command sends.
 _SHARED_HOSTS = (
@@ -31,6 +32,7 @@ _SWITCHES = (
     ("sandbox.filesystem.default", "allow", "every path that no rule denies is writable"),
     ("sandbox.default", "allow", "every path that no rule denies is writable"),
     ("sandbox.credentials.preset", "none", "credential stores are readable"),
+    ("sandbox.credentials.allowPlaintextInject", True, "masked credentials can travel unencrypted"),
     ("sandbox.filesystem.allowGitConfig", True, "commands can choose programs for your git to run"),
     ("sandbox.network.allowAllUnixSockets", True, "every socket of the host is open, Docker's included"),
     ("sandbox.allowNestedUserNamespaces", True, "user namespaces expose more of the kernel"),
@@ -44,7 +46,8 @@ class Risk(NamedTuple):
 
 
 def find_risks(settings: Settings, policy: Policy) -> list[Risk]:
-    found = [*_switches(settings), *_hosts(policy), *_sockets(policy), *_path_folders(settings, policy)]
+    found = [*_switches(settings), *_hosts(policy), *_tokens(policy), *_sockets(policy)]
+    found += _path_folders(settings, policy)
     return list(dict.fromkeys(Risk(str(rule), rule.origin.file, risk) for rule, risk in found))
 
 
@@ -62,7 +65,7 @@ def _hosts(policy: Policy) -> Iterator[tuple[Rule, str]]:
     covering = {
         pattern
         for host in shared
-        if policy.network.reach(host, None).allowed
+        if policy.network.reach(host, None).allowed and _takes_uploads(policy, host)
         for pattern in patterns_for(host)
     }
     for rule in policy.network.allow:
@@ -72,6 +75,16 @@ def _hosts(policy: Policy) -> Iterator[tuple[Rule, str]]:
             yield rule, "anyone can host content there, and receive uploads"
         elif rule.pattern in (LOCALHOST, *LOCALHOST_ADDRESSES) and rule.port is None:
             yield rule, "every service on the host's loopback is open; name a port"
+
+
+def _takes_uploads(policy: Policy, host: Host) -> bool:
+    return policy.network.requests.judge(host, 443, "POST", "/anyone/anything", True).allowed
+
+
+def _tokens(policy: Policy) -> Iterator[tuple[Rule, str]]:
+    for name, rule in policy.environment.allow.items():
+        if name in SERVICES and policy.environment.verdict(name, "real").allowed:
+            yield rule, f"commands can read this token; with --mask {name} they can only use it"
 
 
 def _sockets(policy: Policy) -> Iterator[tuple[Rule, str]]:

@@ -22,6 +22,10 @@ _ENDINGS = (
     "_ENCRYPTION_KEY", "_PASSPHRASE", "_PASSWD", "_PASS", "_PAT",
 )  # fmt: skip
 _PARTS = ("_SECRET", "PASSWORD", "_TF_TOKEN_", "_OP_SESSION_")
+# The launcher's name the parent proxy. Commands get values of Stockade's own.
+PROXY_VARIABLES = ("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy")
+GIT_SETTINGS = "GIT_CONFIG_PARAMETERS"  # A list, as `git -c` makes it, so what is given adds to it.
+_SHORTEST_SECRET = 8  # A shorter one is looked for only as a password in a URL.
 _ORIGIN = Origin.built_in("secret variable")
 _ORDINARY = Verdict.allow("does not look like a secret")
 
@@ -50,15 +54,40 @@ def _sign_of_secret(name: str, value: str) -> str | None:
 
 
 class EnvironmentPolicy:
-    """Each rule's text is a variable's exact name. A deny beats an allow, which beats the defaults."""
+    """Each rule's text is a variable's exact name. A deny beats a mask, an allow and then the defaults.
 
-    def __init__(self, *, allow: Iterable[Rule] = (), deny: Iterable[Rule] = ()) -> None:
+    `masked` gives a variable's rule, its real value and what commands see; with any other value it is
+    withheld. No variable may hold one of `secrets`. `given` are variables that the settings set.
+    """
+
+    def __init__(
+        self,
+        *,
+        allow: Iterable[Rule] = (),
+        deny: Iterable[Rule] = (),
+        masked: Mapping[str, tuple[Rule, str, str]] | None = None,
+        secrets: Iterable[str] = (),
+        given: Mapping[str, str] | None = None,
+    ) -> None:
         self.allow = {rule.text: rule for rule in allow}
         self.deny = {rule.text: rule for rule in deny}
+        self.masked = dict(masked or {})
+        self.given = dict(given or {})
+        self._secrets = tuple(each if len(each) >= _SHORTEST_SECRET else f":{each}@" for each in secrets)
 
     def verdict(self, name: str, value: str) -> Verdict:
+        """Whether a command may see this very value."""
         if name in self.deny:
             return Verdict.denied_by(self.deny[name])
+        if name in self.masked:
+            rule, _, shown = self.masked[name]
+            if value in (shown, ""):
+                return Verdict.allow("a stand-in", rule)
+            return Verdict.deny("masked, and this value has no stand-in", rule)
+        if any(secret in value for secret in self._secrets):
+            return Verdict.deny(
+                "holds a masked credential or the proxy's login", None, option("--mask", name)
+            )
         if name in self.allow:
             return Verdict.allow("allowed by a rule", self.allow[name])
         sign = _sign_of_secret(name, value) if value else None
@@ -67,10 +96,22 @@ class EnvironmentPolicy:
         return Verdict.deny("looks like a secret", Rule(sign, _ORIGIN), option("--allow-env", name))
 
     def withheld(self, environ: Mapping[str, str]) -> dict[str, Verdict]:
+        """The variables that cannot pass as they are, masked ones included."""
         verdicts = ((name, self.verdict(name, value)) for name, value in environ.items())
         return {name: verdict for name, verdict in verdicts if not verdict.allowed}
 
     def screen(self, environ: Mapping[str, str]) -> tuple[dict[str, str], dict[str, Verdict]]:
-        """What a command gets, and what is withheld from it."""
-        withheld = self.withheld(environ)
-        return {name: value for name, value in environ.items() if name not in withheld}, withheld
+        """What a command gets, with stand-ins, and what is withheld from it."""
+        offered = dict(environ)
+        for name, (_, real, shown) in self.masked.items():
+            if offered.get(name) == real:
+                offered[name] = shown
+        withheld = self.withheld(offered)
+        passed = {name: value for name, value in offered.items() if name not in withheld}
+        for name, value in self.given.items():
+            if name not in self.deny:
+                passed[name] = (
+                    f"{passed[name]} {value}" if name == GIT_SETTINGS and passed.get(name) else value
+                )
+        missed = (name for name in withheld if name not in passed and name not in PROXY_VARIABLES)
+        return passed, {name: withheld[name] for name in missed}

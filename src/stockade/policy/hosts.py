@@ -92,6 +92,19 @@ def split_port(text: str) -> tuple[str, int | None]:
     return host, int(port)
 
 
+def url_rule(url: str) -> str | None:
+    """The rule for a URL's host and port, without its login. None unless it is an HTTP URL."""
+    scheme, _, authority = url.strip().partition("://")
+    for end in "/?#":
+        authority = authority.partition(end)[0]
+    try:
+        default = {"http": 80, "https": 443}[scheme.lower()]
+        host, port = split_port(authority.rpartition("@")[2])
+        return Host(host).with_port(port or default)
+    except (KeyError, ValueError):
+        return None
+
+
 def _pattern(text: str) -> str:
     if text == ANY:
         return ANY

@@ -19,12 +19,23 @@ SIGNATURE = "signature"  # Only into a SigV4 signature that the gateway makes.
 
 
 class Mask(Rule):
-    """One secret. `text` names its variable or file. `stand_in` is exactly as long as `real`."""
+    """One secret. `text` names its variable or file. `stand_in` is exactly as long as `real`.
 
-    __slots__ = ("_hosts", "hosts", "into", "real", "stand_in")
+    `plaintext` lets the real value go over plain HTTP too.
+    """
+
+    __slots__ = ("_hosts", "hosts", "into", "plaintext", "real", "stand_in")
 
     def __init__(
-        self, text: str, origin: Origin, real: bytes, stand_in: bytes, hosts: Iterable[HostRule], into: str
+        self,
+        text: str,
+        origin: Origin,
+        real: bytes,
+        stand_in: bytes,
+        hosts: Iterable[HostRule],
+        into: str,
+        *,
+        plaintext: bool = False,
     ) -> None:
         self.text = text
         self.origin = origin
@@ -32,6 +43,7 @@ class Mask(Rule):
         self.stand_in = stand_in
         self.hosts = tuple(hosts)
         self.into = into
+        self.plaintext = plaintext
         self._hosts = HostSet(self.hosts)
 
     def is_for(self, host: Host, port: int | None) -> bool:
@@ -49,23 +61,17 @@ class AwsPair:
 
 
 class Masks:
-    """`plaintext` allows real values over plain HTTP.
-
-    `unsigned` lists the kinds of SigV4 request that cannot be signed again (streaming, presigned,
-    sigv4a) and yet go out as they are.
-    """
+    """`unsigned` lists the kinds of SigV4 request that cannot be signed again and yet go out."""
 
     def __init__(
         self,
         masks: Iterable[Mask] = (),
         aws_pairs: Iterable[AwsPair] = (),
         *,
-        plaintext: bool = False,
         unsigned: Iterable[str] = (),
     ) -> None:
         self.all = tuple(masks)
         self.aws_pairs = tuple(aws_pairs)
-        self.plaintext = plaintext
         self.unsigned = tuple(unsigned)
 
     def covers(self, host: Host, port: int | None) -> bool:

@@ -1,7 +1,8 @@
 """Claude Code's and srt's settings files, and options, into a `Policy`.
 
-Loading runs no program and reads nothing from the process's own environment. Every start pays for
-it, so modules that only some cases need are imported where the case arises.
+Loading reads nothing from the process's own environment, and runs no program but the package managers
+that `allowRegistries` asks. Every start pays for it, so modules that only some cases need are imported
+where the case arises.
 """
 
 from __future__ import annotations
@@ -29,14 +30,18 @@ def load_policy(
     environ: Mapping[str, str],
     settings: Sequence[Given] = (),
     options: Mapping[str, Sequence[str]] | None = None,
+    profiles: Sequence[str] = (),
     trust: bool = False,
 ) -> Policy:
     """The policy for commands that start in `cwd`. Raises SettingsError on bad input.
 
     `settings` are file paths, inline JSON or dicts, and `options` maps an option such as
-    "--allow-write" to its values. `trust` honours what the repository widens, for this policy only.
+    "--allow-write" to its values. `profiles` are names, as for "--profile". `trust` honours what the
+    repository widens, for this policy only.
     """
-    loaded = load_settings(cwd=cwd, environ=environ, settings=settings, options=options, trust=trust)
+    loaded = load_settings(
+        cwd=cwd, environ=environ, settings=settings, options=options, profiles=profiles, trust=trust
+    )
     return build_policy(loaded)
 
 
@@ -46,6 +51,7 @@ def load_settings(
     environ: Mapping[str, str],
     settings: Sequence[Given] = (),
     options: Mapping[str, Sequence[str]] | None = None,
+    profiles: Sequence[str] = (),
     trust: bool = False,
     seed: bytes = b"",
 ) -> Settings:
@@ -54,7 +60,7 @@ def load_settings(
     Loads that share a secret `seed` give masked credentials the same stand-ins.
     """
     places = Places(cwd, environ)
-    loaded = Settings(places, find_sources(places, settings, options or {}), seed or os.urandom(16))
+    loaded = Settings(places, find_sources(places, settings, options or {}, profiles), seed or os.urandom(16))
     if loaded.sources:
         from stockade.settings.merge import merge
 

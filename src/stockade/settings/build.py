@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 
-from stockade.policy.environment import EnvironmentPolicy
+from stockade.policy.environment import GIT_SETTINGS, PROXY_VARIABLES, EnvironmentPolicy
 from stockade.policy.files import WORKING_DIRECTORY, FilePolicy
+from stockade.policy.hosts import AddressRule
 from stockade.policy.model import Policy
 from stockade.policy.network import NetworkPolicy
 from stockade.policy.paths import PathPattern, PathRule, PathSet, within
@@ -14,28 +15,63 @@ from stockade.policy.verdict import Origin, Rule
 from stockade.settings import credentials
 from stockade.settings.entries import (
     ADD_DIRECTORY,
+    AGENT_FOLDER,
     ALLOW_DEVICE,
     ALLOW_ENV,
     ALLOW_HOST,
     ALLOW_READ,
+    ALLOW_REGISTRY,
+    ALLOW_REQUEST,
     ALLOW_SOCKET,
     ALLOW_WRITE,
+    ASK_HOST,
     DENY_ENV,
     DENY_HOST,
     DENY_READ,
     DENY_WRITE,
+    LIMIT_REQUEST,
+    MASK_ENV,
+    MASK_FILE,
+    MAX_PROCESSES,
+    MEMORY,
+    PARENT_PROXY,
+    REFUSE_OPAQUE,
+    SET_ENV,
+    STRIP_HEADERS,
+    TIMEOUT,
+    TLS_TERMINATE,
 )
 from stockade.settings.protected import Protections
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from stockade.policy.limits import Limits
     from stockade.settings.entries import Entry, Settings
+    from stockade.settings.secrets import Secrets
+
+_GATEWAY_KEYS = (
+    MASK_ENV, MASK_FILE, ALLOW_REQUEST, LIMIT_REQUEST, ALLOW_REGISTRY, TLS_TERMINATE, REFUSE_OPAQUE,
+    STRIP_HEADERS, PARENT_PROXY,
+)  # fmt: skip
 
 
 def build_policy(settings: Settings) -> Policy:
     places = settings.places
-    files = _files(settings)
-    network = _network(settings, files.allow_write)
+    unconfined = _everywhere(settings, "sandbox.filesystem.disabled", True)
+    writable = PathSet(unconfined) if unconfined else _writable(settings)
+    secrets = _secrets(settings, writable)
+    files = (
+        FilePolicy(allow_write=unconfined, guard_git=False)
+        if unconfined
+        else _files(settings, writable, secrets)
+    )
+    if secrets:
+        files = secrets.hidden_in(files)
+    if settings.all(AGENT_FOLDER):
+        from stockade.settings.agent_folders import prepare
+
+        prepare(settings, files)
+    network = _network(settings, writable, secrets)
     devices = _allows(settings, settings.all(ALLOW_DEVICE), files.allow_write)
     ignored: dict[str, list[str]] = {}
     for entry in settings.all("sandbox.ignoreViolations"):
@@ -50,6 +86,9 @@ def build_policy(settings: Settings) -> Policy:
         environment=EnvironmentPolicy(
             allow=[Rule(entry.value, entry.origin) for entry in settings.all(ALLOW_ENV)],
             deny=[Rule(entry.value, entry.origin) for entry in settings.all(DENY_ENV)],
+            masked=secrets.variables if secrets else None,
+            secrets=network.secrets(),
+            given=_given(settings, secrets),
         ),
         devices=tuple(devices),
         nested_user_namespaces=bool(settings.first("sandbox.allowNestedUserNamespaces")),
@@ -59,8 +98,41 @@ def build_policy(settings: Settings) -> Policy:
         mach_services=_mach_services(settings),
         apple_events=bool(settings.first("sandbox.allowAppleEvents")),
         run=os.urandom(4).hex(),
-        undoable=settings.first("sandbox.undoable") or False,
+        undoable=_undoable(settings),
+        limits=_limits(settings),
     )
+
+
+def _secrets(settings: Settings, writable: PathSet) -> Secrets | None:
+    environ = settings.places.environ
+    if not (settings.all(*_GATEWAY_KEYS) or any(map(environ.get, PROXY_VARIABLES))):
+        return None
+    from stockade.settings.secrets import Secrets
+
+    return Secrets(settings, writable)
+
+
+def _given(settings: Settings, secrets: Secrets | None) -> dict[str, str]:
+    """The highest scope wins, but every source of settings for git is heard."""
+    pairs = [entry.value for entry in reversed(settings.all(SET_ENV))]
+    for_git = [value for name, value in pairs if name == GIT_SETTINGS] + (
+        secrets.git_settings if secrets else []
+    )
+    return dict([*pairs, (GIT_SETTINGS, " ".join(for_git))] if for_git else pairs)
+
+
+def _undoable(settings: Settings) -> bool | str:
+    """A profile only suggests a value."""
+    entries = sorted(settings.all("sandbox.undoable"), key=lambda entry: bool(entry.source.profile))
+    return entries[0].value if entries else False
+
+
+def _limits(settings: Settings) -> Limits | None:
+    if not settings.all(TIMEOUT, MEMORY, MAX_PROCESSES):
+        return None
+    from stockade.settings.limits import build_limits
+
+    return build_limits(settings)
 
 
 def _mach_services(settings: Settings) -> tuple[Rule, ...]:
@@ -83,11 +155,7 @@ def _everywhere(settings: Settings, key: str, value: object) -> list[PathRule]:
     return [PathRule(PathPattern("/"), entry.text, entry.origin) for entry in entries if entry.value == value]
 
 
-def _files(settings: Settings) -> FilePolicy:
-    if unconfined := _everywhere(settings, "sandbox.filesystem.disabled", True):
-        return FilePolicy(allow_write=unconfined, guard_git=False)
-    writable = _writable(settings)
-    protections = Protections(settings, writable)
+def _files(settings: Settings, writable: PathSet, secrets: Secrets | None) -> FilePolicy:
     allow_read = _allows(settings, settings.all(ALLOW_READ), writable)
     deny_read: list[PathRule] = []
     deny_write: list[PathRule] = []
@@ -96,9 +164,10 @@ def _files(settings: Settings) -> FilePolicy:
 
         deny_read, deny_write = deny_rules(settings.places, denies, writable)
     stores = credentials.Stores(settings, FilePolicy(allow_read=allow_read, deny_read=deny_read))
+    protected = Protections(settings, writable).rules(stores.links, secrets.trusted if secrets else ())
     return FilePolicy(
         allow_write=writable.rules,
-        deny_write=deny_write + protections.rules(stores.links),
+        deny_write=deny_write + protected,
         allow_read=allow_read + stores.public,
         deny_read=deny_read + stores.hidden,
         redacted=stores.redacted,
@@ -156,18 +225,27 @@ def _allows(settings: Settings, entries: list[Entry], writable: PathSet) -> list
     return rules
 
 
-def _network(settings: Settings, writable: PathSet) -> NetworkPolicy:
+def _network(settings: Settings, writable: PathSet, secrets: Secrets | None) -> NetworkPolicy:
     addresses = []
     for entry in settings.all("sandbox.network.deniedResolvedAddresses"):
-        from stockade.policy.hosts import AddressRule
-
-        try:
+        with entry:
             addresses.append(AddressRule(entry.value, entry.origin))
-        except ValueError as failure:
-            raise entry.error(str(failure)) from None
+    allow = [entry.value for entry in settings.all(ALLOW_HOST)]
+    requests = [entry.value for entry in settings.all(ALLOW_REQUEST, LIMIT_REQUEST)]
+    if settings.all(ALLOW_REGISTRY):
+        from stockade.settings.registry_rules import registry_rules
+
+        registries, read_only = registry_rules(settings, writable)
+        allow += registries
+        requests += read_only
     sockets = _allows(settings, settings.all(ALLOW_SOCKET), writable)
-    return NetworkPolicy(
-        allow=[entry.value for entry in settings.all(ALLOW_HOST)],
+    network = NetworkPolicy(
+        allow=allow,
+        ask=[entry.value for entry in settings.all(ASK_HOST)],
+        requests=requests,
+        masks=secrets.masks if secrets else None,
+        inspection=secrets.inspection if secrets else None,
+        parent=secrets.parent if secrets else None,
         deny=[entry.value for entry in settings.all(DENY_HOST)],
         deny_addresses=addresses,
         unix_sockets=sockets + _everywhere(settings, "sandbox.network.allowAllUnixSockets", True),
@@ -176,3 +254,6 @@ def _network(settings: Settings, writable: PathSet) -> NetworkPolicy:
         managed_only=settings.says("sandbox.network.allowManagedDomainsOnly", True, "managed"),
         strict=settings.says("sandbox.network.strictAllowlist", True),
     )
+    if secrets:
+        secrets.check(network)
+    return network

@@ -24,17 +24,30 @@ ALLOW_WRITE, DENY_WRITE, ADD_DIRECTORY = "allow write", "deny write", "add direc
 ALLOW_READ, DENY_READ = "allow read", "deny read"
 ALLOW_HOST, DENY_HOST, ALLOW_SOCKET = "allow host", "deny host", "allow socket"
 ALLOW_ENV, DENY_ENV, ALLOW_DEVICE = "allow variable", "deny variable", "allow device"
+SET_ENV, MASK_ENV, MASK_FILE, AGENT_FOLDER = "set variable", "mask variable", "mask file", "agent folder"
+ALLOW_REQUEST, LIMIT_REQUEST, ASK_HOST = "allow request", "ask or deny request", "ask host"
+ALLOW_REGISTRY, PARENT_PROXY, REMOTE = "allow registry", "parent proxy", "git remote"
+TIMEOUT, MEMORY, MAX_PROCESSES = "time limit", "memory limit", "process limit"
+# Keys that stay as they are written, and that switch inspection on.
+TLS_TERMINATE = "sandbox.network.tlsTerminate"
+REFUSE_OPAQUE, STRIP_HEADERS = "sandbox.network.refuseOpaqueTunnels", "sandbox.network.stripResponseHeaders"
 
 
 def error(where: str, problem: str) -> SettingsError:
     return SettingsError(printable(f"{where}: {problem}"))
 
 
+def check_variable(entry: Entry, name: str) -> str:
+    if not (name.isascii() and name.isidentifier()):
+        raise entry.error(f'"{name}" is not a variable\'s name; use letters, digits and _ only')
+    return name
+
+
 class Source:
     """One settings document, or the options.
 
     Relative sandbox paths start at `base`, and a permission rule's `/x` at `anchor`. `path` is the
-    file that was read, if there was one.
+    file that was read, if there was one. `profile` is its name, if it is a profile.
     """
 
     def __init__(
@@ -47,6 +60,7 @@ class Source:
         self.anchor = anchor
         self.path = path
         self.srt = False
+        self.profile = ""
 
     def section(self, name: str) -> dict[str, Any]:
         """A section of `sandbox`, in either format, once the document is validated."""
@@ -74,7 +88,10 @@ class Target:
 
 
 class Entry:
-    """One scalar, or one item of a list. `text` is how its author wrote it."""
+    """One scalar, or one item of a list. `text` is how its author wrote it.
+
+    Inside `with entry:`, a ValueError becomes an error about the entry.
+    """
 
     __slots__ = ("key", "origin", "source", "text", "value", "widens")
 
@@ -88,6 +105,13 @@ class Entry:
 
     def __str__(self) -> str:
         return f"{self.origin.key}: {self.text}"
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, failure: BaseException | None, traceback: object) -> None:
+        if isinstance(failure, ValueError):
+            raise self.error(str(failure)) from None
 
     @property
     def from_repository(self) -> bool:
@@ -116,6 +140,7 @@ class Settings:
         self.entries: list[Entry] = []
         self.grants: list[Entry] = []
         self.trusted = False  # Whether the user has accepted the grants.
+        self.remotes: dict[str, Entry] = {}  # The git remotes that rules refer to. Each is a grant too.
         self.notices: dict[str, None] = {}
         self._by_key: dict[str, list[Entry]] = {}
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 # Who may set a key to a value that widens. A repository's value also needs trust.
 ANY, TRUSTED, MANAGED = "any", "trusted", "managed"
-ALWAYS = "every value"
+ALWAYS, EVEN_EMPTY = "every value", "every value, even {}"
 
 
 class Key:
@@ -75,15 +75,40 @@ _TEXTS = _list(_TEXT)
 _SOME = _either(_TEXT, _TEXTS)
 _PATHS = _list(_either(_TEXT, _record("path", path=_TEXT, literal=_BOOL)))
 _ACCESS = _list(_either(_TEXT, _record("path", path=_SOME, access=_TEXT, reason=_TEXT, yesLasts=_TEXT)))
-_REQUEST_FIELDS = dict.fromkeys(("access", "path", "when", "unless", "yesLasts", "yesCovers"), _ANYTHING)
-_REQUESTS = _list(_either(_TEXT, _record("domain", domain=_SOME, reason=_TEXT, **_REQUEST_FIELDS)))
-_URLS = Key(
-    _list(_either(_TEXT, _record("path", path=_TEXT, unless=_ANYTHING, reason=_TEXT))),
-    "srt's request rules. Requests are not inspected, so each closes its whole host.",
+_SELECTS = {"path": _SOME, "access": _choice("read", "write"), "method": _SOME, "when": _ANYTHING}
+_EXCEPTION = _record(domain=_SOME, **_SELECTS)
+_REMARKS = {
+    "unless": _either(_TEXT, _EXCEPTION, _list(_either(_TEXT, _EXCEPTION))),
+    "reason": _TEXT,
+    "yesLasts": _ANYTHING,
+    "yesCovers": _ANYTHING,
+}
+_REQUESTS = _list(_either(_TEXT, _record("domain", domain=_SOME, **_SELECTS, **_REMARKS)))
+_URLS = _list(_either(_TEXT, _record("path", path=_SOME, method=_SOME, when=_ANYTHING, **_REMARKS)))
+_TLS = _record(
+    caCertPath=_TEXT,
+    caKeyPath=_TEXT,
+    excludeDomains=_TEXTS,
+    extraCaCertPaths=_TEXTS,
+    onlyWhereNeeded=_BOOL,
+    maxTunnels={"type": "integer", "minimum": 1, "maximum": 1_000_000},
+    handshakeTimeoutMs={"type": "integer", "minimum": 1, "maximum": 3_600_000},
 )
+_AWS_PAIR = _record(
+    "accessKeyIdVar",
+    "secretAccessKeyVar",
+    accessKeyIdVar=_TEXT,
+    secretAccessKeyVar=_TEXT,
+    sessionTokenVar=_TEXT,
+)
+_SIGV4 = _record(**dict.fromkeys(("streaming", "presigned", "sigv4a"), _choice("deny", "passthrough")))
+_AGENT_FOLDER = _record("variable", "default", variable=_TEXT, default=_TEXT, seed=_TEXTS)
+_LANGUAGES = _list(_choice("python", "node", "rust", "go", "java"))
+_AMOUNT = _either(_TEXT, {"type": "integer"}, {"type": "number"})
 _MASK = {
     "mode": _choice("deny", "mask"),
     "injectHosts": _TEXTS,
+    "injectInto": _choice("login", "anywhere"),
     "extract": _TEXT,
     "onExtractNoMatch": _choice("warn", "deny", "error"),
     "decode": _choice("jwt"),
@@ -93,7 +118,6 @@ _MASK = {
 _YES, _NO = (True,), (False,)
 _MACOS = "it tunes another sandbox for macOS"
 _HELPER = "Stockade needs no helper program"
-_UNMASKED = "masked credentials are withheld"
 _DEFAULT = Key(_choice("deny", "allow"), "With allow, unlisted paths are writable.", ("allow",), TRUSTED)
 _DISABLE = Key(_choice("disable"), "For permission checks: rules a mode out.")
 
@@ -109,6 +133,12 @@ _SANDBOX = {
     "allowNestedUserNamespaces": Key(_BOOL, "Commands may create user namespaces.", _YES, TRUSTED),
     "allowEnv": Key(_TEXTS, "Variables to pass although they look like secrets.", ALWAYS, TRUSTED),
     "allowDevices": Key(_TEXTS, "Device nodes under /dev that commands may open.", ALWAYS, TRUSTED),
+    "mask": Key(_TEXTS, "Variables to mask, as NAME or NAME=HOST. Allows their hosts.", ALWAYS, TRUSTED),
+    "setEnv": Key(_map(_TEXT), "Variables to set for commands.", ALWAYS, TRUSTED),
+    "agentFolders": Key(_list(_AGENT_FOLDER), "Settings folders for confined runs only.", ALWAYS, TRUSTED),
+    "timeout": Key(_AMOUNT, "The most time for one command, such as 90 or 10m. The lowest wins."),
+    "memory": Key(_AMOUNT, "The most memory for one command, such as 2G. The lowest wins."),
+    "maxProcesses": Key(_AMOUNT, "The most processes for one command. The lowest wins."),
     "undoable": Key(_either(_BOOL, _choice("ifPossible")), "Journal changes, for `stockade undo`.", _NO),
     "enableWeakerNestedSandbox": _inert(_BOOL, "Stockade needs no weaker mode in containers"),
     "enableWeakerNetworkIsolation": _on_macos(_BOOL, "reach trustd, which Go needs for TLS", _YES),
@@ -147,33 +177,36 @@ _SANDBOX = {
     "network.allowLocalPorts": Key(_list(_PORT), "Reachable ports on the host's loopback.", ALWAYS),
     "network.httpProxyPort": Key(_PORT, "Your own HTTP proxy, which then does the filtering.", ALWAYS),
     "network.socksProxyPort": Key(_PORT, "Your own SOCKS proxy, which then does the filtering.", ALWAYS),
-    "network.allow": Key(_REQUESTS, "As allowedDomains. A partial rule closes its domain.", ALWAYS, TRUSTED),
-    "network.ask": Key(_REQUESTS, "Closes the whole domain, because nobody can be asked."),
-    "network.deny": Key(_REQUESTS, "As deniedDomains. A partial rule closes its whole domain."),
-    "network.allowRead": _URLS,
-    "network.allowWrite": _URLS,
-    "network.askRead": _URLS,
-    "network.askWrite": _URLS,
-    "network.denyRead": _URLS,
-    "network.denyWrite": _URLS,
+    "network.allowRegistries": Key(_LANGUAGES, "Your package managers' registries, read-only.", ALWAYS),
+    "network.allow": Key(_REQUESTS, "Hosts, or some of their requests, to allow.", ALWAYS, TRUSTED),
+    "network.ask": Key(_REQUESTS, "Hosts, or some of their requests, that need a person's yes."),
+    "network.deny": Key(_REQUESTS, "Hosts, or some of their requests, that no rule can allow."),
+    "network.allowRead": Key(_URLS, "Allow GET and HEAD at host/path.", ALWAYS, TRUSTED),
+    "network.allowWrite": Key(_URLS, "Allow every request at host/path.", ALWAYS, TRUSTED),
+    "network.askRead": Key(_URLS, "Ask about every request at host/path."),
+    "network.askWrite": Key(_URLS, "Ask about all but GET and HEAD at host/path."),
+    "network.denyRead": Key(_URLS, "Refuse every request at host/path."),
+    "network.denyWrite": Key(_URLS, "Refuse all but GET and HEAD at host/path."),
     "network.allowLocalBinding": Key(_BOOL, "The host can reach the sandbox's servers, on loopback.", _YES),
     "network.allowMachLookup": _on_macos(_TEXTS, "Mach services to reach; a name may end in *", ALWAYS),
     "network.covers": _inert(_choice("commands", "everything"), _MACOS),
     "network.trustGitOverSsh": _inert(_TEXTS, _MACOS),
-    "network.tlsTerminate": _inert(_OBJECT, "the rules that need it fail closed"),
+    "network.tlsTerminate": Key(_TLS, "Inspect TLS to every host.", EVEN_EMPTY, TRUSTED),
     "network.requireHostMatch": _inert(_BOOL, "the host always has to match"),
     "network.allowPlaintextHeaderSet": _inert(_ANYTHING, "no header is set"),
-    "network.ambiguousRequestTarget": _inert(_ANYTHING, "request rules close their whole host"),
-    "network.parentProxy": _refused(_OBJECT),
+    "network.ambiguousRequestTarget": _inert(_ANYTHING, "path rules always refuse an ambiguous target"),
+    "network.parentProxy": Key(
+        _record(http=_TEXT, https=_TEXT, noProxy=_TEXT), "The proxy to dial out through.", EVEN_EMPTY, TRUSTED
+    ),
     "network.mitmProxy": _refused(_OBJECT),
-    "network.refuseOpaqueTunnels": _refused(_BOOL),
-    "network.stripResponseHeaders": _refused(_ANYTHING),
+    "network.refuseOpaqueTunnels": Key(_BOOL, "Inspect every host, and refuse what is not HTTP."),
+    "network.stripResponseHeaders": Key(_TEXTS, "Inspect every host, and drop these response headers."),
     "credentials.preset": Key(_choice("standard", "none"), "Hide the usual stores.", ("none",), TRUSTED),
-    "credentials.files": Key(_list(_record("path", "mode", path=_TEXT, **_MASK)), "Files to hide."),
-    "credentials.envVars": Key(_list(_record("name", "mode", name=_TEXT, **_MASK)), "Variables to withhold."),
-    "credentials.allowPlaintextInject": _inert(_BOOL, _UNMASKED),
-    "credentials.awsPairs": _inert(_list(_OBJECT), _UNMASKED),
-    "credentials.sigv4": _inert(_OBJECT, _UNMASKED),
+    "credentials.files": Key(_list(_record("path", "mode", path=_TEXT, **_MASK)), "To hide or mask."),
+    "credentials.envVars": Key(_list(_record("name", "mode", name=_TEXT, **_MASK)), "To withhold or mask."),
+    "credentials.allowPlaintextInject": Key(_BOOL, "Real values go over plain HTTP too.", _YES, TRUSTED),
+    "credentials.awsPairs": Key(_list(_AWS_PAIR), "Masked variables that sign together.", ALWAYS, TRUSTED),
+    "credentials.sigv4": Key(_SIGV4, "For AWS requests that cannot be signed again.", EVEN_EMPTY, TRUSTED),
 }  # fmt: skip
 
 _LOOSE_MODES = ("acceptEdits", "auto", "bypassPermissions")

@@ -8,6 +8,8 @@ from stockade.settings.entries import (
     ADD_DIRECTORY,
     ALLOW_HOST,
     ALLOW_READ,
+    ALLOW_REGISTRY,
+    ALLOW_REQUEST,
     ALLOW_SOCKET,
     ALLOW_WRITE,
     DENY_HOST,
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 
 _ADMIN = ("managed", "flag")
 _PROXIES = ("sandbox.network.httpProxyPort", "sandbox.network.socksProxyPort")
+_HOSTS = (ALLOW_HOST, ALLOW_REQUEST, ALLOW_REGISTRY, *_PROXIES)
 _WRITES = (ALLOW_WRITE, ADD_DIRECTORY)
 _RULES = ("permissions.allow", "permissions.ask", "permissions.deny")
 _ADMIN_ONLY = (
@@ -35,9 +38,8 @@ _ADMIN_ONLY = (
     "sandbox.network.allowLocalBinding",
     "sandbox.network.allowMachLookup",
     "sandbox.enableWeakerNetworkIsolation",
-    ALLOW_HOST,
     ALLOW_SOCKET,
-    *_PROXIES,
+    *_HOSTS,
     *_WRITES,
 )
 
@@ -61,7 +63,10 @@ def _managed_locks(settings: Settings) -> Iterator[Lock]:
     if settings.says("sandbox.allowManagedExcludedCommandsOnly", True):
         yield "allowManagedExcludedCommandsOnly", unmanaged("sandbox.excludedCommands")
     if settings.says("sandbox.network.allowManagedDomainsOnly", True):
-        yield "allowManagedDomainsOnly", unmanaged(ALLOW_HOST, *_PROXIES)
+        managed = {entry.value.text for entry in settings.all(ALLOW_HOST) if entry.origin.scope == "managed"}
+        repeated = {entry for entry in unmanaged(ALLOW_HOST) if entry.value.text in managed}
+        settings.keep(entry for entry in settings.entries if entry not in repeated)  # No loss to tell of.
+        yield "allowManagedDomainsOnly", unmanaged(*_HOSTS)
     if settings.says("sandbox.filesystem.allowManagedReadPathsOnly", True):
         reopening = _reopening(settings, unmanaged(*_WRITES), ("managed",))
         yield "allowManagedReadPathsOnly", unmanaged(ALLOW_READ) + reopening
@@ -107,7 +112,7 @@ def _repository_locks(settings: Settings) -> Iterator[Lock]:
     if set_by_admin(DENY_HOST):
         yield "hosts denied in managed or flag settings", widening(*_PROXIES)
     if settings.says("sandbox.network.strictAllowlist", True, *TRUSTED_SCOPES):
-        yield "strictAllowlist", widening(ALLOW_HOST, *_PROXIES)
+        yield "strictAllowlist", widening(*_HOSTS)
     if set_by_admin(DENY_READ):
         reopening = _reopening(settings, widening(ALLOW_READ, *_WRITES), TRUSTED_SCOPES)
         yield "reads denied in managed or flag settings", reopening

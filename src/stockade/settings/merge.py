@@ -37,6 +37,11 @@ def merge(settings: Settings, *, trust: bool) -> None:
         if not settings.trusted:
             settings.keep(e for e in settings.entries if not (e.widens and e.from_repository))
             settings.notice(f"left out until you run `stockade trust`: {summary(settings.grants)}")
+    if settings.remotes:  # Last, so that a new remote suspends no other grant.
+        from stockade.settings.remotes import note_unaccepted
+
+        note_unaccepted(settings)
+        settings.grants += settings.remotes.values()
 
 
 def _entries(source: Source, settings: Settings) -> list[Entry]:

@@ -53,6 +53,7 @@ class Places:
             raise error(self.cwd, "the working directory is not a folder; start in one that exists")
         self.home = self.resolve(self._variable("HOME") or _account_home())[0]
         self.config = self.folder("XDG_CONFIG_HOME", ".config")
+        self.profiles = join(self.config, "stockade/profiles")
         self.data = self.folder("XDG_DATA_HOME", ".local/share")
         claude = environ.get("CLAUDE_CONFIG_DIR")
         self.claude = self.absolute(claude, self.cwd) if claude else join(self.home, ".claude")
@@ -64,6 +65,12 @@ class Places:
     def cwd_is_broad(self) -> bool:
         """Whether the working directory is the home folder or lies above it."""
         return within(self.home, self.cwd)
+
+    @property
+    def project_roots(self) -> list[str]:
+        """The folders that are the project's. Commands that start elsewhere in it can write there too."""
+        roots = [] if self.cwd_is_broad else [self.cwd]
+        return [*roots, self.repository.root, self.repository.main] if self.repository else roots
 
     def _variable(self, name: str) -> str | None:
         value = self.environ.get(name, "")

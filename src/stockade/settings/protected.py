@@ -36,7 +36,7 @@ _IN_CLAUDE = (
     "scheduled_tasks.json",
 )  # fmt: skip
 _IN_HOME = (".claude.json", sources.SRT_FILE, ".ssh", ".pam_environment", ".xprofile", ".xinitrc")
-_IN_CONFIG = ("git", "autostart", "systemd", "environment.d", "fish", "direnv", "opencode")
+_IN_CONFIG = ("git", "autostart", "systemd", "environment.d", "fish", "direnv", "opencode", "stockade")
 _IN_DATA = ("systemd", "direnv")
 # Stockade's dependencies, and what Python runs from site-packages as it starts.
 _IN_SITE = (*imports.DEPENDENCIES, "stockade", "sitecustomize", "usercustomize")
@@ -53,8 +53,8 @@ class Protections:
         self._has_globs = any(rule.pattern.glob for rule in writable.rules)
         self._patterns: dict[tuple[str, str], None] = {}
 
-    def rules(self, links: Iterable[str]) -> list[PathRule]:
-        """`links` are further symlinks that must keep their meaning."""
+    def rules(self, links: Iterable[str], trusted: Iterable[str]) -> list[PathRule]:
+        """`links` are further symlinks that must keep their meaning, and `trusted` further paths."""
         places = self._places
         for folder in self._project_folders():
             self._names_in(folder)
@@ -65,7 +65,7 @@ class Protections:
         self._all_in(places.claude, _IN_CLAUDE)
         # A missing file is as good as one that was read: the next start would obey it.
         files = [source.path for source in self._settings.sources if source.path]
-        for path in (*files, *sources.local_files(places), sources.MANAGED_FOLDER, places.claude):
+        for path in (*files, *trusted, *sources.local_files(places), sources.MANAGED_FOLDER, places.claude):
             self._protect(path)
         self._own_code()
         for link in links:
@@ -85,7 +85,8 @@ class Protections:
             base, scope = rule.pattern.base, rule.origin.scope
             # A grant inside a writable project, such as Edit(src/**), makes no new root.
             inside = whole_project and scope != ADDED and within(base, cwd)
-            if scope != BUILT_IN and not inside and not os.path.isfile(base):
+            is_agents_own = within(base, self._places.state)  # The host never works there.
+            if scope != BUILT_IN and not (inside or is_agents_own or os.path.isfile(base)):
                 folders.append(base)
         return dict.fromkeys([*folders, self._places.home])
 

@@ -44,13 +44,13 @@ def find_repository(cwd: str, home: str) -> Repository | None:
     return None
 
 
-def read_regular(path: str) -> bytes:
+def read_regular(path: str, limit: int = _MAX_BYTES) -> bytes:
     """A small regular file's content, or nothing. Never waits on a FIFO or opens a device."""
     try:
         if not os.path.isfile(path):
             return b""
         with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
-            return file.read(min(os.fstat(file.fileno()).st_size, _MAX_BYTES)) or b""
+            return file.read(min(os.fstat(file.fileno()).st_size, limit)) or b""
     except OSError:
         return b""
 

@@ -24,12 +24,15 @@ SRT_SECTIONS = ("network", "filesystem", "credentials")
 
 
 def find_sources(
-    places: Places, given: Sequence[Given], options: Mapping[str, Sequence[str]]
+    places: Places, given: Sequence[Given], options: Mapping[str, Sequence[str]], profiles: Sequence[str] = ()
 ) -> list[Source]:
     cwd = places.cwd
     if isinstance(given, (str, os.PathLike)) or hasattr(given, "keys"):
         raise error("settings", "must be a list of files, JSON texts or dicts")
     flags = [_flag_source(places, item) for item in reversed(given)]
+    for names in filter(None, (options.get("--profile"), profiles)):
+        flags += _profile_sources(places, names, {source.profile for source in flags})
+    options = {name: values for name, values in options.items() if name != "--profile"}
     if any(options.values()):
         flags.insert(0, Source("flag", COMMAND_LINE, options, base=cwd, anchor=cwd))
     sources = [*_files("managed", _managed_files(), cwd), *flags]
@@ -41,10 +44,22 @@ def find_sources(
         sources += _files("project", [project_file], cwd)
     sources += _files("user", [user_file], places.claude)
 
-    if not any(source.srt for source in flags):  # As in srt, a named file replaces the default one.
+    # As in srt, a named file replaces the default one.
+    if not any(source.srt and not source.profile for source in flags):
         for source in _files("user", [join(places.home, SRT_FILE)], cwd):
             source.srt = True
             sources.append(source)
+    return sources
+
+
+def _profile_sources(places: Places, names: Sequence[str], loaded: set[str]) -> list[Source]:
+    from stockade.settings.profiles import find_profiles
+
+    sources = []
+    for name, path in reversed(find_profiles(places, names).items()):
+        if name not in loaded:
+            sources.append(_flag_source(places, path))
+            sources[-1].profile = name
     return sources
 
 

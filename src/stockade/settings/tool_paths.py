@@ -8,7 +8,7 @@ from stockade.policy.verdict import Origin
 from stockade.settings.denies import deny_rules
 from stockade.settings.entries import ALLOW_READ, DENY_READ
 from stockade.settings.patterns import rule_path
-from stockade.settings.translate import attach_exceptions, path_specifier
+from stockade.settings.permission_rules import attach_exceptions, path_specifier
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from _blake2 import blake2b  # `hashlib` would load OpenSSL.
 
 from stockade.policy.errors import SettingsError
 from stockade.settings.documents import read_document
-from stockade.settings.entries import Target, error
+from stockade.settings.entries import REMOTE, Target, error
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,10 +49,12 @@ def record(settings: Settings) -> None:
 
     places = settings.places
     path = _record_path(places)
+    # Settings that refer to no remote have no say about those that were accepted.
+    kept = [] if settings.remotes else [grant for grant in recorded(places) if grant.startswith(REMOTE)]
     content = {
         "version": VERSION,
         "folder": places.cwd,
-        "grants": sorted(set(map(describe, settings.grants))),
+        "grants": sorted({*map(describe, settings.grants), *kept}),
     }
     try:
         for folder in (places.state, os.path.dirname(path)):

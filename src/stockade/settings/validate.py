@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from stockade.policy.verdict import REPOSITORY_SCOPES, Origin
 from stockade.settings.entries import Entry, error
-from stockade.settings.keys import ALWAYS, KEYS, MANAGED, SECTIONS, TRUSTED
+from stockade.settings.keys import ALWAYS, EVEN_EMPTY, KEYS, MANAGED, SECTIONS, TRUSTED
 from stockade.settings.spelling import bare, nearest
 
 TYPE_CHECKING = False
@@ -15,10 +15,11 @@ if TYPE_CHECKING:
     from stockade.settings.entries import Settings, Source
     from stockade.settings.keys import Shape
 
-_TYPES = {bool: "boolean", int: "integer", str: "string", list: "array", dict: "object"}
+_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
 _WORDS = {
     "boolean": "true or false",
     "integer": "a whole number",
+    "number": "a number",
     "string": "a string",
     "array": "a list",
     "object": "an object",
@@ -78,7 +79,7 @@ class _Validator:
             raise error(self._where(name), "Stockade cannot enforce this setting; remove it to run without")
         origin = Origin(source.scope, source.name, self._written(name))
         for item in value if isinstance(value, list) else [value]:
-            widens = bool(item) if key.widens is ALWAYS else item in key.widens
+            widens = key.widens is EVEN_EMPTY or (bool(item) if key.widens is ALWAYS else item in key.widens)
             if key.who == MANAGED and source.scope != "managed":
                 if item:
                     self._settings.notice(f"{self._where(name)} counts only in managed settings")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import io
+import re
 import zipfile
 from importlib import metadata
 from pathlib import Path
@@ -14,6 +15,7 @@ from stockade import imports
 
 FOLDER = ".devcontainer"
 _TEMPLATES = Path(__file__).with_name("devcontainer")
+_FOR_TLS = re.compile(r"extra == .tls.$")  # Masking the agent's key needs it.
 _WHEEL_HEADER = "Wheel-Version: 1.0\nGenerator: stockade\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
@@ -50,8 +52,11 @@ def _wheel() -> bytes:
 
 def _requirements() -> list[str]:
     for installed in metadata.distributions(name="stockade", path=imports.search_path()):
-        return [each for each in installed.requires or () if "extra ==" not in each]
-    return list(imports.DEPENDENCIES)
+        needed = (
+            each for each in installed.requires or () if "extra ==" not in each or _FOR_TLS.search(each)
+        )
+        return [each.partition(";")[0] if _FOR_TLS.search(each) else each for each in needed]
+    return [name for name in imports.DEPENDENCIES if not name.startswith("_")]
 
 
 def _digest(content: bytes) -> str:

@@ -5,20 +5,18 @@ from __future__ import annotations
 import os
 
 from stockade.policy.model import Policy
-from stockade.policy.paths import join, within
+from stockade.policy.paths import PathSet, join, within
 from stockade.settings.places import Places
 
 
 class HostPrograms:
     """`environ` is the user's, without the variables and PATH folders that lead into the project."""
 
-    def __init__(self, policy: Policy, places: Places) -> None:
-        self._files = policy.files
+    def __init__(self, writable: Policy | PathSet, places: Places) -> None:
+        self._writable = writable.files.allow_write if isinstance(writable, Policy) else writable
         self._places = places
-        # Commands that start elsewhere in the repository can write there too.
-        self._project = [] if places.cwd_is_broad else [places.cwd]
-        if places.repository:
-            self._project += [places.repository.root, places.repository.main]
+        self._project = places.project_roots
+        self.home = places.home
         folders = places.environ.get("PATH", os.defpath).split(":")
         self._folders = [folder for folder in folders if self.is_safe(folder)]
         self.environ = {name: value for name, value in places.environ.items() if not self._leads_in(value)}
@@ -29,7 +27,7 @@ class HostPrograms:
             return False
         target, links = self._places.resolve(path)
         return not any(
-            self._files.allow_write.hits(each) or any(within(each, root) for root in self._project)
+            self._writable.hits(each) or any(within(each, root) for root in self._project)
             for each in (target, *links)
         )
 
@@ -37,6 +35,9 @@ class HostPrograms:
         paths = (join(folder, name) for folder in self._folders)
         runnable = (path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK))
         return next(filter(self.is_safe, runnable), None)
+
+    def find_manager(self, name: str) -> str | None:
+        return self.find(name) or (self.find("pip3") if name == "pip" else None)
 
     def _leads_in(self, value: str) -> bool:
         words = value.translate(str.maketrans("=:,\"'", "     ")).split()

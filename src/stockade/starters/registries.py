@@ -17,10 +17,9 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from stockade.policy.hosts import Host
+from stockade.policy.hosts import url_rule
 from stockade.starters.programs import HostPrograms
 
-_PORTS = {"http": 80, "https": 443}
 _QUIET = {
     "COLUMNS": "10000",  # pip would wrap a URL in its help.
     "NO_COLOR": "1",
@@ -42,27 +41,17 @@ class Answer(NamedTuple):
 
 def ask(manager: str, programs: HostPrograms) -> Answer:
     """`manager` is a key of `MANAGERS`."""
-    program = programs.find(manager) or (programs.find("pip3") if manager == "pip" else None)
+    program = programs.find_manager(manager)
     if program is None:
         return Answer([], "not on PATH, outside the folders that commands can write")
     hosts: dict[str | None, None] = {}
     try:
         for url in MANAGERS[manager](_Manager(program, programs)):
-            hosts[host_rule(url)] = None
+            hosts[url_rule(url.strip().removeprefix("sparse+"))] = None
     except (OSError, ValueError, LookupError, TypeError, subprocess.SubprocessError, zipfile.BadZipFile):
         pass  # The error is not shown, because it could quote a login.
     found = [host for host in hosts if host]
     return Answer(found, "" if found else "did not name its registry")
-
-
-def host_rule(url: str) -> str | None:
-    """The rule for a URL's host and port, without its login. None unless it is an HTTP URL."""
-    try:
-        parts = urlsplit(url.strip().removeprefix("sparse+"))
-        default = _PORTS[parts.scheme]
-        return Host(parts.hostname or "").with_port(parts.port or default)
-    except (KeyError, ValueError):
-        return None
 
 
 class _Manager:
@@ -84,7 +73,7 @@ class _Manager:
         ).stdout
 
     def folder(self, default: str, variable: str = "") -> str:
-        return self.programs.environ.get(variable) or os.path.expanduser(default)
+        return self.programs.environ.get(variable) or self.programs.home + default.removeprefix("~")
 
     def read(self, path: str) -> str:
         """A user-level file, or nothing."""
@@ -111,7 +100,7 @@ def _with_file_host(manager: _Manager, urls: list[str]) -> Iterator[str]:
     yield from urls
     if python := manager.programs.find("python3"):
         index, files = manager.says("-I", "-c", _PIP_DEFAULT, program=python).split()
-        if host_rule(f"https://{index}") in map(host_rule, urls):
+        if url_rule(f"https://{index}") in map(url_rule, urls):
             yield f"https://{files}"
 
 

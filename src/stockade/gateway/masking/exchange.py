@@ -52,11 +52,10 @@ class Exchange:
 
     def __init__(self, masks: Masks, host: Host, port: int, *, secure: bool) -> None:
         self._masks = masks
-        self._secure = secure
         self._authority = host.with_port(None if port == (443 if secure else 80) else port).encode()
         here = [mask for mask in masks.all if mask.is_for(host, port)]
         self._storable = any(mask.into == ANYWHERE for mask in here)
-        self._usable = here if secure or masks.plaintext else []
+        self._usable = [mask for mask in here if secure or mask.plaintext]
         self._echoes = [(mask.real, mask.stand_in) for mask in masks.all]
         self._websocket = False
         self.request_body = Filter()

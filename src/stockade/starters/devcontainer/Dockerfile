@@ -23,5 +23,7 @@ RUN chmod 755 /usr/local/bin/claude /usr/local/bin/stockade \
     && install -d -o agent -g agent /workspace /home/agent/kept
 
 USER agent
+# On the volume: the login and history of the confined agent, and the journal for `stockade undo`.
+ENV XDG_STATE_HOME=/home/agent/kept/state
 WORKDIR /workspace
 CMD ["claude"]
