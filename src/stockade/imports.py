@@ -46,6 +46,11 @@ def restrict(folders: list[str]) -> None:
     sys.meta_path.append(_Dependencies(installed + [entry for entry in folders if entry.startswith("/")]))
 
 
+def is_installed(module: str) -> bool:
+    """Whether a top-level module could be imported. Nothing is loaded to find out."""
+    return any(finder.find_spec(module, None) for finder in sys.meta_path)
+
+
 def load_extra(extra: str, module: str, policy: Policy) -> None:
     """Open the installed packages to a command that needs many. Raises StockadeError if that is unsafe."""
     from stockade.policy.errors import StockadeError
@@ -57,7 +62,8 @@ def load_extra(extra: str, module: str, policy: Policy) -> None:
             raise StockadeError(
                 printable(
                     f"sandboxed commands can write to {folder}, from which this command would run code "
-                    f"unconfined; install Stockade outside the project, or pass {option('--deny-write', folder)}"
+                    "unconfined; install Stockade outside the project, "
+                    f"or pass {option('--deny-write', folder)}"
                 )
             )
     sys.path += installed

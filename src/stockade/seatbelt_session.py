@@ -41,13 +41,26 @@ class SeatbeltSession:
         self._running: set[int] = set()
         # Loopback is the host's own, so any local program could use a proxy that asked for nothing.
         login = f"stockade:{secrets.token_hex(16)}"
+        authority = None
+        if policy.network.inspects:
+            from stockade.gateway.authority import Authority
+
+            authority = Authority(policy.network)
         with ExitStack() as undo:
             listener = socket.create_server(("127.0.0.1", 0))
             port = listener.getsockname()[1]
-            gateway = Gateway(policy.network, proxy=listener.detach(), report=self._tell_running, login=login)
+            gateway = Gateway(
+                policy.network,
+                proxy=listener.detach(),
+                report=self._tell_running,
+                login=login,
+                authority=authority,
+            )
             undo.callback(gateway.close)
             gateway.start()
-            self.seatbelt = Seatbelt(policy, port, login, self._tell, terminal)
+            self.seatbelt = Seatbelt(
+                policy, port, login, self._tell, terminal, authority.files() if authority else {}
+            )
             undo.callback(self.seatbelt.close)
             self._undo = undo.pop_all()
 

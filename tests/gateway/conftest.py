@@ -1,6 +1,7 @@
 """A gateway in this process, with servers and a resolver of the tests' own. Nothing leaves the loopback."""
 
 import errno
+import functools
 import hashlib
 import http.server
 import itertools
@@ -15,11 +16,16 @@ import trustme
 from dnslib import DNSRecord
 
 from stockade.channel import Channel
-from stockade.gateway import Gateway, upstream
+from stockade.gateway import Gateway, trust, upstream
+from stockade.gateway.authority import Authority
 from stockade.gateway.workers import Workers
 from stockade.policy.hosts import HostRule
+from stockade.policy.inspection import Inspection
+from stockade.policy.masks import ANYWHERE, Mask, Masks
 from stockade.policy.network import NetworkPolicy
-from stockade.policy.verdict import Origin
+from stockade.policy.requests import RequestRule, Selector, UrlPath
+from stockade.policy.variables import ADDED_CAS
+from stockade.policy.verdict import Origin, Rule
 
 ORIGIN = Origin("user", "settings.json", "sandbox.network")
 PATIENCE = 20  # Only so that a broken test ends.
@@ -81,6 +87,9 @@ class Rig:
             self.direct_port, options["direct"] = self._bind(direct, "")
             self.dns_port, options["dns"] = self._bind(socket.socket(type=socket.SOCK_DGRAM), "127.0.0.1")
             self.broker, options["dial"] = Channel.pair()
+        if policy.inspects:
+            options.setdefault("authority", Authority(policy))
+        self.authority = options.get("authority")
         self.gateway = Gateway(
             policy,
             proxy=proxy,
@@ -148,6 +157,19 @@ class Rig:
             assert self.dial(sock, (self.stand_in(name), port)) == 0
             wire = Wire(sock)
         return wire
+
+    @property
+    def bundle(self):
+        return self.authority.files()[ADDED_CAS]
+
+    def secure(self, name, port, way="connect", protocols=(), claim=None):
+        """An inspected connection, from a client that checks certificates strictly."""
+        context = ssl.create_default_context(cadata=self.bundle.decode())
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        context.set_alpn_protocols(protocols)
+        tunnel = self.tunnel(way, name, port).socket
+        self._sockets.append(context.wrap_socket(tunnel, server_hostname=claim or name))
+        return Wire(self._sockets[-1])
 
     def curl(self, *arguments, scheme="http", login="", stdin=None):
         proxy = f"{scheme}://{login}127.0.0.1:{self.proxy_port}"
@@ -272,6 +294,8 @@ class Site(http.server.BaseHTTPRequestHandler):
         if self.path == "/upgrade" and self.headers["Upgrade"]:
             self.wfile.write(b"HTTP/1.1 101 Switching\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\r\nhi")
             _echo(self.connection)
+        elif self.path == "/echo":
+            self.answer(str(self.headers).encode())
         else:
             self.answer(f"{self.headers['Host'].partition(':')[0]} {self.path}".encode())
 
@@ -301,12 +325,50 @@ def authority():
 
 
 @pytest.fixture
-def secure_web(serve, authority):
+def server_tls(authority):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("one.test", "unlisted.test", "localhost", SERVER_ADDRESS).configure_cert(context)
+    return context
+
+
+@pytest.fixture
+def authority_file(authority, tmp_path):
+    authority.cert_pem.write_to_path(tmp_path / "servers.pem")
+    return str(tmp_path / "servers.pem")
+
+
+@pytest.fixture
+def inspecting(start, authority_file, tmp_path, monkeypatch):
+    """Start a gateway that inspects one.test, with `rules` of (effect, access, path) and a mask for `secret`.
+
+    Its `fetch` is curl, trusting it.
+    """
+    monkeypatch.setattr(trust, "SYSTEM_BUNDLES", [authority_file])
+
+    def inspecting(*rules, secret=None, gateway=None, parent=None, **inspection):
+        host = HostRule("one.test", ORIGIN)
+        requests = [
+            RequestRule(effect, Selector(host, access, paths=map(UrlPath, path.split())), ORIGIN)
+            for effect, access, path in rules
+        ]
+        masks = secret and Masks([Mask("TOKEN", ORIGIN, secret, b"s" * len(secret), [host], ANYWHERE)])
+        inspection.setdefault("everywhere", None if rules or secret else Rule("{}", ORIGIN))
+        options = {"requests": requests, "masks": masks, "inspection": Inspection(**inspection)}
+        rig = start("one.test", "two.test", SERVER_ADDRESS, gateway=gateway, parent=parent, **options)
+        if rig.authority:
+            (tmp_path / "bundle.pem").write_bytes(rig.bundle)
+        rig.fetch = functools.partial(rig.curl, "--cacert", tmp_path / "bundle.pem")
+        return rig
+
+    return inspecting
+
+
+@pytest.fixture
+def secure_web(serve, server_tls):
     """One address that serves two names. `names` lists the handshakes that reached it."""
     server = socketserver.BaseServer(None, Site)
     server.seen, server.names = [], []
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("one.test", "unlisted.test").configure_cert(context)
+    context = server_tls
     context.sni_callback = lambda _, name, __: server.names.append(name)
 
     def handle(sock):

@@ -89,7 +89,7 @@ def test_a_malformed_body_is_not_passed_on(rig, serve):
     wire.send(b"POST http://one.test:%d/ HTTP/1.1\r\nHost: one.test\r\n" % port)
     wire.send(b"Transfer-Encoding: chunked\r\n\r\n2\r\nok\r\nGET / HTTP/1.1\r\n\r\n")
     assert wire.response()[0] == 400
-    assert received[0].endswith(b"2\r\nok\r\n")
+    assert received[0].startswith(b"POST") and b"GET" not in received[0]
 
 
 def test_head_has_no_body(rig, web):

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import errno
 
-from stockade.gateway import hosts_file, machine, upstream
-from stockade.policy.hosts import LOCALHOST, Host
+from stockade.gateway import hosts_file, routes
+from stockade.gateway.destination import Destination
+from stockade.policy.hosts import Host
 from stockade.policy.network import malformed
 from stockade.policy.text import printable
 from stockade.policy.verdict import Denial, Verdict
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable
 
     from stockade.gateway.listeners import Listeners
     from stockade.gateway.oversight import Oversight
@@ -32,28 +33,6 @@ class Refused(OSError):
         self.denial = denial
 
 
-class Destination:
-    """`address` is set if the command looked the name up itself. It may then have meant any of `aliases`."""
-
-    __slots__ = ("address", "host", "names", "port")
-
-    def __init__(
-        self, host: Host, port: int, address: Host | None = None, aliases: Sequence[Host] = ()
-    ) -> None:
-        self.host = host
-        self.port = port
-        self.address = address
-        self.names = [name.text for name in (host, *aliases)]
-
-    def __str__(self) -> str:
-        return self.host.with_port(self.port)
-
-    @property
-    def named(self) -> bool:
-        """Whether the grant is for one name, at an address that may serve others too."""
-        return not self.host.is_address and self.host.text != LOCALHOST
-
-
 class Caller:
     """One connection's judge. `source` and `program` say which command this is, for reports."""
 
@@ -67,34 +46,41 @@ class Caller:
         program: str = "",
     ) -> None:
         self.client: Stream | None = None
-        self._oversight = oversight
-        self._approved: set[str] = set()
+        self.oversight = oversight
         self.stand_ins = stand_ins
+        self.listeners = listeners
         self.workers = workers
-        self._listeners = listeners
         self._source = source
         self._program = program
+        self._approved: set[str] = set()
+        self._conditions: list[Callable[[], Verdict]] = []
 
     @property
     def policy(self) -> NetworkPolicy:
-        return self._oversight.policy
+        return self.oversight.policy
 
     def may_pass(self, verdict: Verdict) -> bool:
         """Whether it is allowed, or a person could be asked."""
-        return verdict.allowed or self._oversight.would_ask(verdict)
+        return verdict.allowed or self.oversight.would_ask(verdict)
 
     def require(self, kind: str, target: str, verdict: Verdict) -> None:
         """Raise Refused, unless it is allowed or a person says yes."""
         if verdict.allowed:
             return
         question = Denial.of(kind, target, verdict, self._program)
-        if not (self.may_pass(verdict) and self._oversight.approves(self._source, question)):
+        if not (self.may_pass(verdict) and self.oversight.approves(self._source, question)):
             raise self.refuse(target, verdict, kind)
+
+    def require_always(self, destination: Destination, condition: Callable[[], Verdict]) -> None:
+        """Raise Refused unless `condition` holds, and end the connection if a later policy breaks it."""
+        self._conditions.append(condition)
+        if not (verdict := condition()).allowed:
+            raise self.refuse(str(destination), verdict)
 
     def refuse(self, target: str, verdict: Verdict, kind: str = "connect") -> Refused:
         """Report a refusal, and return it to be raised. So the report comes before the client knows."""
         denial = Denial.of(kind, target, verdict, self._program)
-        self.workers.attempt(lambda: self._oversight.report(self._source, denial))
+        self.workers.attempt(lambda: self.oversight.report(self._source, denial))
         return Refused(denial)
 
     def destination(self, text: str, port: int) -> Destination:
@@ -122,56 +108,51 @@ class Caller:
             self._approved.add(str(destination))
 
     def _verdict(self, host: Host, port: int) -> Verdict:
-        verdict = self.policy.reach(host, port)
+        policy = self.policy
+        if policy.inspects and host.is_local and port in (policy.http_proxy_port, policy.socks_proxy_port):
+            return Verdict.deny("your own proxy would lead past the request rules and masks")
+        verdict = policy.reach(host, port)
         if verdict.askable and host.with_port(port) in self._approved:
             return Verdict.allow("a person approved it")
         return verdict
 
-    def open(self, destination: Destination) -> Stream:
+    def open(self, destination: Destination, *, plain_http: bool = False) -> Stream:
         """Connect, if the policy allows it. Raises Refused, or the OSError of the attempt."""
         policy = self.policy
         self.judge(destination)
-        # Whatever carries allowed traffic out, a company's proxy for one, belongs after this point.
-        addresses = [destination.host.text] if destination.host.is_address else self._guarded(destination)
-        if any(self._listeners.answer_at(address, destination.port) for address in addresses):
-            raise self.refuse(str(destination), Verdict.deny("that is a port of Stockade's own gateway"))
-        stream, address = upstream.connect(addresses, destination.port, self.workers)
-        self._oversight.watch(stream, lambda: self._review(destination, address, stream))
+        stream, address = routes.dial(self, destination, plain_http=plain_http)
+        self.oversight.watch(stream, lambda: self._review(destination, address, stream))
         if self.policy is not policy and (refusal := self._review(destination, address, stream)):
             stream.close()
             raise refusal
-        if connected := self._oversight.connected:
+        if connected := self.oversight.connected:
             self.workers.attempt(lambda: connected(self._source, str(destination), self._program))
         return stream
 
-    def _review(self, destination: Destination, address: str, stream: Stream) -> Refused | None:
+    def _review(self, destination: Destination, address: Host | None, stream: Stream) -> Refused | None:
         """End an open connection that the policy in force would not have allowed."""
-        verdicts = [self._verdict(Host(name), destination.port) for name in destination.names]
-        if not destination.host.is_address:
-            verdicts.append(self._resolved(destination, Host(address)))
+        verdicts = [self._verdict(name, destination.port) for name in destination.names]
+        verdicts += [routes.resolved(self.policy, destination, address)] if address else []
+        verdicts += [condition() for condition in self._conditions]
         for verdict in verdicts:
             if not verdict.allowed:
                 stream.sever(self.client)
                 return self.refuse(str(destination), verdict)
         return None
 
-    def _resolved(self, destination: Destination, address: Host) -> Verdict:
-        own = not address.is_local and machine.has_address(address.text)
-        return self.policy.resolved(destination.host, address, destination.port, own=own)
+    def inspects(self, destination: Destination) -> bool:
+        policy = self.policy
+        return policy.inspects and any(policy.inspects_host(n, destination.port) for n in destination.names)
 
-    def _guarded(self, destination: Destination) -> list[str]:
-        found = [destination.address] if destination.address else upstream.resolve(destination.host)
-        verdicts = {address.text: self._resolved(destination, address) for address in found}
-        passed = [address for address, verdict in verdicts.items() if verdict.allowed]
-        if not passed:
-            raise self.refuse(str(destination), next(iter(verdicts.values())))
-        return passed
+    def checks_name(self, destination: Destination) -> bool:
+        """Whether the name that a client gives the server must be the destination's."""
+        return destination.named or self.inspects(destination)
 
-    def require_name(self, destination: Destination, claimed: str, what: str) -> None:
+    def require_name(self, destination: Destination, claimed: str, what: str) -> Destination:
         """Refuse unless `claimed`, the name that a client gave the server, is the one that was allowed."""
         try:
-            if Host(claimed).text in destination.names:
-                return
+            if meant := destination.called(Host(claimed)):
+                return meant
         except ValueError:
             pass
         reason = f"the {what} is {printable(claimed[:_SHOWN])}, not the host that was connected to"
@@ -181,5 +162,5 @@ class Caller:
 
     def refuse_unchecked(self, destination: Destination, what: str) -> Refused:
         """Refuse traffic in which the server's name cannot be checked."""
-        fix = "allow the server's IP address and connect to that"
+        fix = "allow the server's IP address and connect to that" * (not self.inspects(destination))
         return self.refuse(str(destination), Verdict.deny(f"cannot check the host name in {what}", None, fix))

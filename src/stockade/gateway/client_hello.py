@@ -1,4 +1,4 @@
-"""The server name in a TLS ClientHello (RFC 8446, section 4.1.2; RFC 6066, section 3).
+"""The server name and the protocols in a TLS ClientHello (RFC 8446, section 4.1.2; RFCs 6066 and 7301).
 
 Whatever two servers might read differently, such as two names, raises ValueError.
 """
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 ACCESS_DENIED = b"\x15\x03\x03\x00\x02\x02\x31"  # A fatal alert.
 _HANDSHAKE, _CLIENT_HELLO = 22, 1
-_SERVER_NAME = b"\0\0"
+_SERVER_NAME, _PROTOCOLS = b"\0\0", b"\0\x10"
 _RECORD_HEAD, _MESSAGE_HEAD = 5, 4
 
 
@@ -47,23 +47,41 @@ def peek(client: Stream) -> bytes:
 
 
 def server_name(hello: bytes) -> str | None:
+    entry = _extension(hello, _SERVER_NAME)
+    if entry is None:
+        return None
+    if entry[:1] != b"\0":
+        raise ValueError
+    return _last_vector(entry, 1).decode("ascii")
+
+
+def protocols(hello: bytes) -> list[str]:
+    """Those whose names are text. The others are there to keep servers tolerant: RFC 8701."""
+    listed, at, names = _extension(hello, _PROTOCOLS) or b"", 0, []
+    while at < len(listed):
+        name, at = _vector(listed, at, 1)
+        names.append(name.decode("latin-1"))
+    return [name for name in names if name and name.isascii() and name.isprintable()]
+
+
+def _extension(hello: bytes, wanted: bytes) -> bytes | None:
+    """The list that an extension holds."""
     at = 2 + 32  # The version and the random bytes.
     for width in (1, 2, 1):  # The session, the ciphers and the compression methods.
         _, at = _vector(hello, at, width)
     if at == len(hello):
         return None
     extensions = _last_vector(hello, at)
-    name = None
+    found = None
     at = 0
     while at < len(extensions):
         kind = extensions[at : at + 2]
         data, at = _vector(extensions, at + 2, 2)
-        if kind == _SERVER_NAME:
-            entry = _last_vector(data, 0)
-            if name is not None or entry[:1] != b"\0":
+        if kind == wanted:
+            if found is not None:
                 raise ValueError
-            name = _last_vector(entry, 1).decode("ascii")
-    return name
+            found = _last_vector(data, 0)
+    return found
 
 
 def _vector(data: bytes, at: int, width: int) -> tuple[bytes, int]:

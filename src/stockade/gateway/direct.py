@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from stockade.gateway.caller import Caller, Destination
+    from stockade.gateway.caller import Caller
+    from stockade.gateway.destination import Destination
 
 HOLD_SECONDS = 0.1  # The longest that a non-blocking caller, and so its event loop, waits for a server.
 _ACCEPT_SECONDS = 10.0

@@ -1,19 +1,21 @@
-"""One plain HTTP request: checking the host that it names, and passing it on with its response."""
+"""One HTTP/1 request: checking the host that it names, and passing it on with its response."""
 
 from __future__ import annotations
 
 import select
-import socket
 
 import h11
 
-from stockade.gateway.http_messages import Failure, Response, split_authority
+from stockade.gateway.http_errors import Failure
+from stockade.gateway.http_messages import Response, split_authority
+from stockade.gateway.passage import Passage
 from stockade.gateway.relay import relay
 from stockade.gateway.stream import ready
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from stockade.gateway.caller import Caller, Destination
+    from stockade.gateway.caller import Caller
+    from stockade.gateway.destination import Destination
     from stockade.gateway.http_messages import Request
     from stockade.gateway.stream import Stream
     from stockade.gateway.workers import Task, Workers
@@ -23,30 +25,43 @@ class NoResponse(Failure):
     """The server closed the connection, or sent something other than HTTP."""
 
 
-def hold_to_host(request: Request, authority: bytes | None, destination: Destination, caller: Caller) -> None:
+def checked_host(claim: bytes, destination: Destination, caller: Caller) -> Destination:
+    """The destination as a Host field, or a URL's authority, names it. Refuses any other host."""
+    return caller.require_name(destination, split_authority(claim)[0], "HTTP host")
+
+
+def hold_to_host(
+    request: Request, authority: bytes | None, destination: Destination, caller: Caller
+) -> Destination:
     """Refuse a request for another host than `destination`. `authority` is from its URL, if it had one."""
     host = request.get(b"host")
-    proper = destination.host.with_port(None if destination.port == 80 else destination.port).encode()
-    if host is None:
-        request.set_host(proper)
-    if not destination.named:
-        return
-    for claim in {authority, host}:
-        if claim is not None:
-            name = split_authority(claim)[0]
-            if caller.stand_ins.stands_for(name, destination.host):
-                request.set_host(proper)
+    if caller.checks_name(destination):
+        for claim in [each for each in (authority, host) if each is not None]:
+            if caller.stand_ins.stands_for(split_authority(claim)[0], destination.host):
+                host = None
             else:
-                caller.require_name(destination, name, "HTTP host")
-    if request.tokens(b"upgrade") != [b"websocket"]:  # After h2c, say, requests could name any host.
-        request.decline_upgrade()
+                destination = checked_host(claim, destination, caller)
+        if request.tokens(b"upgrade") != [b"websocket"]:  # After h2c, say, requests could name any host.
+            request.decline_upgrade()
+    if host is None:
+        port = None if destination.port == 80 else destination.port
+        request.set_host(destination.host.with_port(port).encode())
+    return destination
+
+
+def admit(request: Request, destination: Destination, caller: Caller, *, secure: bool) -> Passage:
+    line = request.method, request.target
+    return Passage(caller, destination, line, request.fields, has_body=request.length != 0, secure=secure)
 
 
 class Exchange:
     """The request's body moves on a thread of its own, since a server may answer before it has it all."""
 
-    def __init__(self, request: Request, client: Stream, upstream: Stream, workers: Workers) -> None:
+    def __init__(
+        self, request: Request, passage: Passage, client: Stream, upstream: Stream, workers: Workers
+    ) -> None:
         self._request = request
+        self._passage = passage
         self._client = client
         self._upstream = upstream
         self._workers = workers
@@ -54,8 +69,9 @@ class Exchange:
         self._upload_error: Exception | None = None
 
     def run(self) -> bool:
-        """Whether the connection can take another request. Raises Failure only if nothing was answered."""
+        """Whether the connection can take another request. Failure and Refused mean nothing was answered."""
         client, upstream = self._client, self._upstream
+        self._prepare()
         if self._request.buffered:
             self._send_request()
         else:
@@ -76,13 +92,27 @@ class Exchange:
             client.linger()
             return False
         if response.status == 101:
-            relay(client, upstream, self._workers)
+            self._passage.stay_open()
+            relay(client, upstream, self._workers, self._passage.response_filter)
             return False
         return not response.is_last
 
+    def _prepare(self) -> None:
+        request, body = self._request, None
+        if wanted := self._passage.body_wanted:
+            if b"100-continue" in request.tokens(b"expect"):
+                self._client.send(b"HTTP/1.1 100 Continue\r\n\r\n")
+            try:
+                body = request.load(wanted)
+            except h11.RemoteProtocolError:
+                raise Failure(400, "the request's body is malformed") from None
+        request.fields = list(self._passage.request(body))
+        if self._upstream.forwarder:
+            self._upstream.forwarder.address(request)
+
     def _send_request(self) -> None:
         try:
-            self._request.send(self._upstream)
+            self._request.send(self._upstream, self._passage.request_filter)
         except (OSError, h11.RemoteProtocolError) as error:
             self._upload_error = error
             self._upstream.end()
@@ -100,8 +130,13 @@ class Exchange:
                 if isinstance(self._upload_error, h11.RemoteProtocolError):
                     raise Failure(400, "the request's body is malformed") from None
                 raise NoResponse(502, "the server gave no valid HTTP response") from None
+            passage, forwarder = self._passage, self._upstream.forwarder
+            concealed = forwarder.conceal(response) if forwarder else None
+            response.fields = passage.response(response.status, response.fields)
+            response.reason = passage.scrub(response.reason)
+            filters = (passage.response_filter, concealed) if response.length else ()
             try:
-                response.send(self._client)
+                response.send(self._client, *filters, adjust_trailers=passage.trailers)
             except (OSError, h11.RemoteProtocolError):
                 self._client.abort()
                 raise ConnectionAbortedError("the response was cut short") from None
@@ -115,6 +150,5 @@ class Exchange:
         if upstream.fd in ready({upstream.fd: select.POLLIN, client.fd: hung_up}):
             return
         upstream.before_read = None
-        sent_all = not client.buffer and (self._upload is None or self._upload.done)
-        if sent_all and not client.quiet() and not client.socket.recv(1, socket.MSG_PEEK):
+        if (self._upload is None or self._upload.done) and client.has_ended():
             upstream.end()

@@ -7,60 +7,26 @@ message gets a parser of its own, which lets a body of known length bypass it.
 from __future__ import annotations
 
 import re
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import h11
 
-from stockade.gateway.caller import Refused
-from stockade.gateway.relay import EVERYTHING, copy
+from stockade.gateway.bodies import filtered, gather
+from stockade.gateway.http_errors import Failure
+from stockade.gateway.relay import EVERYTHING, copy, parts_of
 from stockade.gateway.stream import HEAD_SECONDS, MAX_HEAD, head_deadline
 from stockade.policy.hosts import split_port
-from stockade.policy.text import printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Callable, Iterable, Iterator
 
+    from stockade.gateway.masking import Filter, Headers
     from stockade.gateway.stream import Stream
 
 CHUNKED = -1
 _URL = re.compile(rb"(?i)(?:http|ws)://(?:[^/?#]*@)?([^/?#]*)([^#]*)")
 _FRAMING = frozenset((b"host", b"content-length", b"transfer-encoding"))
-_LONGEST_PHRASE = 400
-
-
-class Failure(Exception):
-    """A request that cannot be served, and the status that says so."""
-
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
-
-
-def error_response(error: Refused | Failure) -> bytes:
-    """Many clients show only the reason phrase, so that carries the explanation too."""
-    if isinstance(error, Refused):
-        denial, status = error.denial, 403
-        lines = [f"Stockade refused {denial.target}: {denial.reason}"]
-        lines += [f"To allow it: {denial.fix}"] if denial.fix else []
-        phrase = ". ".join(lines)
-        if denial.rule != "default":
-            lines.append(f"Rule: {denial.rule} ({denial.source})")
-        elif denial.fix.startswith("--allow-domain"):
-            lines.append("In a settings file, that is an entry of sandbox.network.allowedDomains")
-    else:
-        status, phrase = error.status, f"Stockade: {error}"
-        lines = [phrase]
-    body = "".join(printable(line) + "\n" for line in lines).encode()
-    start = f"HTTP/1.1 {status} {printable(phrase)}".encode("ascii", "backslashreplace")[:_LONGEST_PHRASE]
-    fields = [
-        (b"Content-Type", b"text/plain; charset=utf-8"),
-        (b"Content-Length", b"%d" % len(body)),
-        (b"Connection", b"close"),
-    ]
-    if status == 407:
-        fields.append((b"Proxy-Authenticate", b'Basic realm="Stockade"'))
-    return _head(start, fields) + body
 
 
 def split_authority(authority: bytes) -> tuple[str, int | None]:
@@ -86,6 +52,8 @@ class Message:
         self._source = source
         self._parser = parser
         self.fields = fields
+        self._loaded: bytes | None = None
+        self._trailers: Headers = []
         self._values: dict[bytes, bytes] = {}
         for name, value in fields:
             key = name.lower()
@@ -121,25 +89,45 @@ class Message:
     @property
     def buffered(self) -> bool:
         """Whether the whole body has already been read."""
-        return 0 <= self.length <= len(self._source.buffer)
+        return self._loaded is not None or 0 <= self.length <= len(self._source.buffer)
 
-    def send(self, sink: Stream) -> None:
+    def load(self, most: int) -> bytes | None:
+        """Read the whole body ahead of sending it. None if it is larger than `most`, and then it is lost."""
+        self._loaded = gather(self._parts(), most)
+        return self._loaded
+
+    def send(
+        self, sink: Stream, *filters: Filter | None, adjust_trailers: Callable[[Headers], Headers] = list
+    ) -> None:
         """Pass on the head and the body. Raises OSError or h11.RemoteProtocolError."""
-        if self.length == CHUNKED:
-            sink.send(self.head())
-            self._send_chunks(sink)
+        if self.length != CHUNKED and self._loaded is None and not any(filters):
+            start = self._source.take(most=self.length) if self._source.buffer else b""
+            sink.send(self.head() + start)
+            if not copy(self._source, sink, self.length - len(start)) and self.length != EVERYTHING:
+                raise ConnectionAbortedError("the body ended early")
             return
-        start = self._source.take(most=self.length) if self._source.buffer else b""
-        sink.send(self.head() + start)
-        if not copy(self._source, sink, self.length - len(start)) and self.length != EVERYTHING:
-            raise ConnectionAbortedError("the body ended early")
+        sink.send(self.head())
+        parts = self._parts() if self._loaded is None else iter([self._loaded])
+        for part in filter(None, reduce(filtered, filters, parts)):
+            sink.send(b"%x\r\n%b\r\n" % (len(part), part) if self.length == CHUNKED else part)
+        if self.length == CHUNKED:
+            sink.send(_head(b"0", adjust_trailers(self._trailers)))
 
-    def _send_chunks(self, sink: Stream) -> None:
-        while isinstance(event := _next_event(self._parser, self._source), h11.Data):
-            if event.data:
-                sink.send(b"%x\r\n%b\r\n" % (len(event.data), event.data))
+    def _parts(self) -> Iterator[bytes]:
+        return self._chunks() if self.length == CHUNKED else parts_of(self._source, self.length)
+
+    def _chunks(self) -> Iterator[bytes]:
+        """All that has arrived comes as one part, however small the sender's chunks."""
+        while True:
+            parts = []
+            while isinstance(event := self._parser.next_event(), h11.Data):
+                parts.append(event.data)
+            yield b"".join(parts)
+            if event is not h11.NEED_DATA:
+                break
+            self._parser.receive_data(self._source.take(most=self._source.read_size))
         assert isinstance(event, h11.EndOfMessage)
-        sink.send(_head(b"0", (field for field in event.headers if field[0] not in _FRAMING)))
+        self._trailers = [field for field in event.headers if field[0] not in _FRAMING]
         self._take_back()
 
 
@@ -147,6 +135,16 @@ def _next_event(parser: h11.Connection, source: Stream, deadline: float | None =
     while (event := parser.next_event()) is h11.NEED_DATA:
         parser.receive_data(source.take(deadline))
     return event
+
+
+def read_status(server: Stream, request: h11.Request, deadline: float) -> int:
+    """Send a request of the gateway's own, and read the head of its response."""
+    parser = h11.Connection(h11.CLIENT, MAX_HEAD)
+    server.send(parser.send(request))
+    while not isinstance(event := _next_event(parser, server, deadline), h11.Response):
+        pass
+    server.buffer = parser.trailing_data[0] + server.buffer
+    return event.status_code
 
 
 class Request(Message):
@@ -222,9 +220,12 @@ class Response(Message):
         assert isinstance(event, h11.Response | h11.InformationalResponse)
         super().__init__(upstream, parser, event.headers.raw_items())
         self.status = event.status_code
-        self._start = b"HTTP/%b %d %b" % (event.http_version, self.status, event.reason)
+        self.reason = event.reason
+        self._version = event.http_version
         empty = self.status < 200 or self.status in (204, 304) or request.method == b"HEAD"
         self._frame(0 if empty else self._declared_length(EVERYTHING))
+        if self.length == CHUNKED:
+            self.remove(b"content-length")  # RFC 9112, section 6.3.
         options = self.tokens(b"connection")
         self.is_last = (
             self.length == EVERYTHING
@@ -233,4 +234,4 @@ class Response(Message):
         )
 
     def head(self) -> bytes:
-        return _head(self._start, self.fields)
+        return _head(b"HTTP/%b %d %b" % (self._version, self.status, self.reason), self.fields)

@@ -7,12 +7,14 @@ import errno
 
 from stockade.gateway import tunnel
 from stockade.gateway.caller import Refused
-from stockade.gateway.http_exchange import Exchange, NoResponse, hold_to_host
-from stockade.gateway.http_messages import Failure, Request, error_response, split_authority
+from stockade.gateway.http_errors import Failure, error_response
+from stockade.gateway.http_exchange import Exchange, NoResponse, admit, hold_to_host
+from stockade.gateway.http_messages import Request, split_authority
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from stockade.gateway.caller import Caller, Destination
+    from stockade.gateway.caller import Caller
+    from stockade.gateway.destination import Destination
     from stockade.gateway.login import Login
     from stockade.gateway.stream import Stream
 
@@ -42,13 +44,15 @@ def _forward_all(client: Stream, caller: Caller, login: Login) -> Request | None
     try:
         while (request := _next_request(client, login)) and request.method != b"CONNECT":
             destination = _prepare(request, caller)
-            reused = upstream is not None and reached == str(destination) and upstream.quiet()
+            passage = admit(request, destination, caller, secure=False)
+            ordinary = request.get(b"upgrade") is None
+            reused = upstream is not None and ordinary and reached == str(destination) and upstream.quiet()
             if upstream is None or not reused:
                 if upstream is not None:
                     upstream.close()
-                upstream, reached = _open(destination, caller), str(destination)
+                upstream, reached = _open(destination, caller, plain_http=ordinary), str(destination)
             try:
-                if not Exchange(request, client, upstream, caller.workers).run():
+                if not Exchange(request, passage, client, upstream, caller.workers).run():
                     return None
             except NoResponse:
                 if reused:  # The server closed it as idle. Clients try again when they see the same.
@@ -89,9 +93,9 @@ def _prepare(request: Request, caller: Caller) -> Destination:
     return destination
 
 
-def _open(destination: Destination, caller: Caller) -> Stream:
+def _open(destination: Destination, caller: Caller, *, plain_http: bool = False) -> Stream:
     try:
-        return caller.open(destination)
+        return caller.open(destination, plain_http=plain_http)
     except Refused:
         raise
     except OSError as error:

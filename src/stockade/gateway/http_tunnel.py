@@ -1,24 +1,27 @@
-"""Plain HTTP inside a tunnel to a name: every request must be for that name."""
+"""HTTP/1 inside a tunnel, plain or inspected: every request must be for the tunnel's host."""
 
 from __future__ import annotations
 
 import h11
 
 from stockade.gateway.caller import Refused
-from stockade.gateway.http_exchange import Exchange, NoResponse, hold_to_host
-from stockade.gateway.http_messages import Failure, Request, error_response
+from stockade.gateway.http_errors import Failure, error_response
+from stockade.gateway.http_exchange import Exchange, NoResponse, admit, hold_to_host
+from stockade.gateway.http_messages import Request
 from stockade.gateway.stream import first_to_speak
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from stockade.gateway.caller import Caller, Destination
+    from stockade.gateway.caller import Caller
+    from stockade.gateway.destination import Destination
+    from stockade.gateway.passage import Passage
     from stockade.gateway.stream import Stream
 
 
 def serve(client: Stream, upstream: Stream, destination: Destination, caller: Caller) -> None:
     try:
-        while request := _next_request(client, destination, caller):
-            if not Exchange(request, client, upstream, caller.workers).run():
+        while admitted := _next_request(client, destination, caller):
+            if not Exchange(*admitted, client, upstream, caller.workers).run():
                 return
             if first_to_speak(client, upstream) is upstream:
                 return  # The server has closed an idle connection.
@@ -29,9 +32,13 @@ def serve(client: Stream, upstream: Stream, destination: Destination, caller: Ca
 
 
 def serve_requests_only(client: Stream, upstream: Stream, destination: Destination, caller: Caller) -> None:
-    """For a server that spoke first. Its bytes already flow unread, so no upgrade could be confirmed."""
+    """For a server that spoke first. Its bytes already flow unread, so no upgrade could be confirmed.
+
+    Nor could an echo be scrubbed, so stand-ins go out as they are.
+    """
     try:
-        while request := _next_request(client, destination, caller):
+        while admitted := _next_request(client, destination, caller):
+            request = admitted[0]
             request.decline_upgrade()
             request.send(upstream)
     except (Failure, h11.RemoteProtocolError):
@@ -39,12 +46,13 @@ def serve_requests_only(client: Stream, upstream: Stream, destination: Destinati
     upstream.end()
 
 
-def _next_request(client: Stream, destination: Destination, caller: Caller) -> Request | None:
+def _next_request(client: Stream, destination: Destination, caller: Caller) -> tuple[Request, Passage] | None:
     request = Request.read(client)
-    if request is not None:
-        if request.version not in (b"1.0", b"1.1"):
-            raise caller.refuse_unchecked(destination, f"HTTP/{request.version.decode()} without TLS")
-        if request.method == b"CONNECT":
-            raise caller.refuse_unchecked(destination, "a tunnel through another proxy")
-        hold_to_host(request, request.take_authority(), destination, caller)
-    return request
+    if request is None:
+        return None
+    if request.version not in (b"1.0", b"1.1"):
+        raise caller.refuse_unchecked(destination, f"HTTP/{request.version.decode()} without TLS")
+    if request.method.upper() == b"CONNECT":
+        raise caller.refuse_unchecked(destination, "a tunnel through another proxy")
+    meant = hold_to_host(request, request.take_authority(), destination, caller)
+    return request, admit(request, meant, caller, secure=not client.is_bare)

@@ -24,11 +24,12 @@ class Listeners:
             sock.listen(backlog)
             _stop_pacing(sock)
 
-    def answer_at(self, address: str, port: int) -> bool:
-        """Whether a connection from this process to the address could arrive at one of them."""
+    def answer_at(self, targets: list[str], port: int) -> bool:
+        """Whether a connection from this process to one of the addresses could arrive at one of them."""
         return any(
             port == bound_port and _covers(addresses.parse(bound) or bound, address) and self._on_host(sock)
             for sock, (bound, bound_port) in self._bound.items()
+            for address in targets
         )
 
 

@@ -1,22 +1,27 @@
-"""What all of a gateway's connections share: the policy in force, a person to ask, and who is told."""
+"""What all of a gateway's connections share: the policy in force, the authority, and whom to ask and tell."""
 
 from __future__ import annotations
 
 import threading
 
+from stockade.policy.verdict import Verdict
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from stockade.gateway.authority import Authority
     from stockade.gateway.stream import Stream
+    from stockade.gateway.trust import Trust
     from stockade.policy.network import NetworkPolicy
-    from stockade.policy.verdict import Denial, Verdict
+    from stockade.policy.verdict import Denial
 
 
 class Oversight:
     def __init__(
         self,
         policy: NetworkPolicy,
+        authority: Authority | None,
         report: Callable[[str, Denial], None],
         ask: Callable[[str, Denial], bool] | None,
         may_ask: Callable[[], bool] | None,
@@ -25,6 +30,9 @@ class Oversight:
         self.policy = policy
         self.report = report
         self.connected = connected
+        self._authority = authority
+        self._trust = authority.trust if authority else None
+        self._inspected = 0
         self._ask = ask
         self._may_ask = may_ask
         self._lock = threading.Lock()
@@ -36,6 +44,28 @@ class Oversight:
     def approves(self, source: str, question: Denial) -> bool:
         """Blocks while a person answers."""
         return self._ask is not None and self._ask(source, question)
+
+    def trust(self) -> Trust:
+        from stockade.gateway.trust import Trust
+
+        self._trust = self._trust or Trust(self.policy.inspection)
+        return self._trust
+
+    def admit_inspection(self) -> Authority | Verdict:
+        """The authority for one more inspected connection, or a refusal. Follow it with `end_inspection`."""
+        most = self.policy.inspection.max_tunnels
+        if self._authority is None:
+            reason = "the host must be inspected, and this sandbox started without inspection"
+            return Verdict.deny(reason, None, "start a new sandbox")
+        with self._lock:
+            if most is not None and self._inspected >= most:
+                return Verdict.deny(f"{most} inspected connections are open", None, "raise maxTunnels")
+            self._inspected += 1
+        return self._authority
+
+    def end_inspection(self) -> None:
+        with self._lock:
+            self._inspected -= 1
 
     def watch(self, upstream: Stream, review: Callable[[], object]) -> None:
         """Call `review` after each change of policy, until `upstream` closes."""

@@ -6,10 +6,13 @@ import fcntl
 import os
 import sys
 
-from stockade.gateway.stream import CHUNK
+from stockade.gateway.bodies import filtered
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from stockade.gateway.masking import Filter
     from stockade.gateway.stream import Stream
     from stockade.gateway.workers import Workers
 
@@ -26,14 +29,14 @@ class SinkClosed(OSError):
 def copy(source: Stream, sink: Stream, count: int = EVERYTHING) -> bool:
     """Move `count` bytes. False if the source ended first."""
     left = count
-    may_splice = hasattr(os, "splice")  # Linux only.
+    may_splice = hasattr(os, "splice") and source.is_bare and sink.is_bare  # Only Linux has it.
     while left:
         if may_splice and count - left >= _SPLICE_AFTER and not source.buffer:
             pipe = _large_pipe()
             if pipe is not None:
                 return _splice(source, sink, left, pipe)
             may_splice = False
-        data = source.take(most=min(left, CHUNK))
+        data = source.take(most=min(left, source.read_size))
         if not data:
             return False
         try:
@@ -42,6 +45,16 @@ def copy(source: Stream, sink: Stream, count: int = EVERYTHING) -> bool:
             raise SinkClosed from error
         left -= len(data)
     return True
+
+
+def parts_of(source: Stream, count: int = EVERYTHING) -> Iterator[bytes]:
+    """The next `count` bytes, for when they must be seen. Raises OSError if they end early."""
+    left = count
+    while left and (data := source.take(most=min(left, source.read_size))):
+        left -= len(data)
+        yield data
+    if left and count != EVERYTHING:
+        raise ConnectionAbortedError("the body ended early")
 
 
 def _large_pipe() -> tuple[int, int] | None:
@@ -77,10 +90,14 @@ def _splice(source: Stream, sink: Stream, left: int, pipe: tuple[int, int]) -> b
         os.close(writer)
 
 
-def pump(source: Stream, sink: Stream) -> None:
+def pump(source: Stream, sink: Stream, through: Filter | None = None) -> None:
     """Move one direction to its end, and pass on how it ended."""
     try:
-        copy(source, sink)
+        if through is None:
+            copy(source, sink)
+        else:
+            for part in filtered(parts_of(source), through):
+                sink.send(part)
     except SinkClosed:
         return
     except OSError:
@@ -89,10 +106,10 @@ def pump(source: Stream, sink: Stream) -> None:
         sink.end()
 
 
-def relay(client: Stream, upstream: Stream, workers: Workers) -> None:
-    """Move both directions until each has ended."""
+def relay(client: Stream, upstream: Stream, workers: Workers, through: Filter | None = None) -> None:
+    """Move both directions until each has ended. The server's bytes go `through` a filter."""
     requests = workers.spawn(lambda: pump(client, upstream))
     try:
-        pump(upstream, client)
+        pump(upstream, client, through)
     finally:
         requests.wait()

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from stockade.channel import Channel, Message
+    from stockade.gateway.authority import Authority
     from stockade.policy.network import NetworkPolicy
     from stockade.policy.verdict import Denial
 
@@ -49,6 +50,8 @@ class Gateway:
       `direct`. Linux only. `hosts_file` says that those commands see the host's /etc/hosts.
     - `forwards`: TCP listeners, each of which leads to the same port of the host's loopback.
 
+    Without `authority`, TLS to a host that must be inspected is refused.
+
     The callbacks run on the gateway's threads, and are given the command's `source` first:
     - `report`: a refusal, before the client learns of it.
     - `ask`: blocks while a person answers. Used for an askable refusal, while `may_ask()` is true.
@@ -67,6 +70,7 @@ class Gateway:
         login: str | None = None,
         hosts_file: bool = False,
         forwards: Sequence[int] = (),
+        authority: Authority | None = None,
         ask: Callable[[str, Denial], bool] | None = None,
         may_ask: Callable[[], bool] | None = None,
         connected: Callable[[str, str, str], None] | None = None,
@@ -80,7 +84,7 @@ class Gateway:
         self._stop, self._stopper = os.pipe()
         self._watchers: list[Task] = []
         self._bridges: set[Bridge] = set()
-        self._oversight = Oversight(policy, report, ask, may_ask, connected)
+        self._oversight = Oversight(policy, authority, report, ask, may_ask, connected)
         self._closing = threading.Lock()
         self._reply_lock = threading.Lock()
 

@@ -15,14 +15,14 @@ if TYPE_CHECKING:
     from stockade.gateway.stream import Stream
 
 VERSION = 5
-_NO_LOGIN, _PASSWORD, _NO_METHOD = 0, 2, 0xFF
+NO_LOGIN, PASSWORD, _NO_METHOD = 0, 2, 0xFF
 _LOGIN_ACCEPTED, _LOGIN_REFUSED = b"\1\0", b"\1\1"
-_CONNECT = 1
-_DOMAIN = 3
-_ADDRESS_TYPES = {1: (socket.AF_INET, 4), 4: (socket.AF_INET6, 16)}
-_SUCCEEDED, _FAILED, _BAD_COMMAND, _BAD_ADDRESS_TYPE = 0, 1, 7, 8
+CONNECT = 1
+DOMAIN = 3
+ADDRESS_TYPES = {1: (socket.AF_INET, 4), 4: (socket.AF_INET6, 16)}
+_SUCCEEDED, _FAILED, NOT_ALLOWED, _BAD_COMMAND, _BAD_ADDRESS_TYPE = 0, 1, 2, 7, 8
 _REPLIES: dict[int | None, int] = {
-    errno.EACCES: 2,
+    errno.EACCES: NOT_ALLOWED,
     errno.ENETUNREACH: 3,
     errno.EHOSTUNREACH: 4,
     errno.ECONNREFUSED: 5,
@@ -35,18 +35,12 @@ def serve(client: Stream, caller: Caller, login: Login) -> None:
     if refusal := _greet(client, login, deadline):
         return client.dismiss(refusal)
     version, command, _, kind = client.read(4, deadline)
-    if version != VERSION or command != _CONNECT:
+    if version != VERSION or command != CONNECT:
         return client.dismiss(_reply(_BAD_COMMAND))
-    if kind == _DOMAIN:
-        host = _counted(client, deadline).decode(errors="replace")
-    elif kind in _ADDRESS_TYPES:
-        family, size = _ADDRESS_TYPES[kind]
-        host = socket.inet_ntop(family, client.read(size, deadline))
-    else:
+    if (address := read_address(client, kind, deadline)) is None:
         return client.dismiss(_reply(_BAD_ADDRESS_TYPE))
-    port = int.from_bytes(client.read(2, deadline))
     try:
-        destination = caller.destination(host, port)
+        destination = caller.destination(*address)
         upstream = caller.open(destination)
     except OSError as error:
         return client.dismiss(_reply(_REPLIES.get(error.errno, _FAILED)))
@@ -55,16 +49,28 @@ def serve(client: Stream, caller: Caller, login: Login) -> None:
         return tunnel.carry(client, upstream, destination, caller)
 
 
+def read_address(stream: Stream, kind: int, deadline: float) -> tuple[str, int] | None:
+    """A host and a port; None if `kind` is no type of address."""
+    if kind == DOMAIN:
+        host = _counted(stream, deadline).decode(errors="replace")
+    elif kind in ADDRESS_TYPES:
+        family, size = ADDRESS_TYPES[kind]
+        host = socket.inet_ntop(family, stream.read(size, deadline))
+    else:
+        return None
+    return host, int.from_bytes(stream.read(2, deadline))
+
+
 def _greet(client: Stream, login: Login, deadline: float) -> bytes | None:
     """Agree on a login. Returns the answer that turns the client away, if it is to be."""
     client.read(1, deadline)
     methods = _counted(client, deadline)
-    if _NO_LOGIN in methods and not login.required:
-        client.send(bytes([VERSION, _NO_LOGIN]))
+    if NO_LOGIN in methods and not login.required:
+        client.send(bytes([VERSION, NO_LOGIN]))
         return None
-    if _PASSWORD not in methods:
+    if PASSWORD not in methods:
         return bytes([VERSION, _NO_METHOD])
-    client.send(bytes([VERSION, _PASSWORD]))  # RFC 1929.
+    client.send(bytes([VERSION, PASSWORD]))  # RFC 1929.
     client.read(1, deadline)
     user, password = _counted(client, deadline), _counted(client, deadline)
     if not login.admits(user + b":" + password):

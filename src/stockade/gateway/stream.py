@@ -11,6 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from stockade.gateway.parent import Forwarder
     from stockade.gateway.workers import Workers
 
 CHUNK = 65_536
@@ -34,24 +35,33 @@ def ready(events: dict[int, int], deadline: float | None = None) -> list[int]:
 
 def first_to_speak(one: Stream, other: Stream) -> Stream:
     """Wait until a stream has bytes or has ended. `one` wins a tie."""
-    if one.buffer or other.buffer:
-        return one if one.buffer else other
-    return one if one.fd in ready({one.fd: select.POLLIN, other.fd: select.POLLIN}) else other
+    while True:
+        for stream in (one, other):
+            if not stream.quiet():
+                return stream
+        ready({one.fd: select.POLLIN, other.fd: select.POLLIN})
 
 
 class Stream:
-    """`before_read`, if set, is called before each read that may block."""
+    """`before_read`, if set, is called before each read that may block.
 
-    __slots__ = ("_aborted", "_workers", "before_read", "buffer", "fd", "on_close", "socket")
+    `forwarder` is set if the peer is not the server, but a proxy that takes whole requests.
+    """
+
+    __slots__ = ("_aborted", "before_read", "buffer", "fd", "forwarder", "on_close", "socket", "workers")
+
+    is_bare = True  # Its bytes are the socket's own.
+    read_size = CHUNK
 
     def __init__(self, sock: socket.socket, workers: Workers) -> None:
         workers.adopt(sock)
-        self._workers = workers
+        self.workers = workers
         self.socket = sock
         self.fd = sock.fileno()
         self.buffer = b""
         self.before_read: Callable[[], None] | None = None
         self.on_close: Callable[[], None] | None = None
+        self.forwarder: Forwarder | None = None
         self._aborted = False
         # The host program may have set a default timeout, and on macOS `accept` passes O_NONBLOCK on.
         sock.setblocking(True)
@@ -66,7 +76,7 @@ class Stream:
     def close(self) -> None:
         if self.on_close:
             self.on_close()
-        self._workers.release(self.socket)
+        self.workers.release(self.socket)
 
     def receive(self, deadline: float | None = None, most: int = CHUNK) -> bytes:
         """Bytes from the socket, past the buffer; empty at the end. Raises TimeoutError."""
@@ -106,6 +116,18 @@ class Stream:
         """Whether the peer has sent nothing more, not even the end of the stream."""
         return not self.buffer and not ready({self.fd: select.POLLIN}, 0)
 
+    def holds_bytes(self) -> bool:
+        """Whether there is something to read of which polling the socket would not tell."""
+        return bool(self.buffer)
+
+    def has_ended(self) -> bool:
+        """Whether the end of the stream is the next thing to read."""
+        return not self.buffer and not self.quiet() and not self.socket.recv(1, socket.MSG_PEEK)
+
+    @property
+    def aborted(self) -> bool:
+        return self._aborted
+
     def send(self, data: bytes) -> None:
         self.socket.sendall(data)
 
@@ -127,9 +149,9 @@ class Stream:
     def sever(self, client: Stream | None) -> None:
         """From another thread: let no more bytes out, and have `client` reset."""
         if client is not None:
-            self._workers.if_open(client.socket, client.abort)
-        self._workers.if_open(self.socket, self.abort)
-        self._workers.if_open(self.socket, lambda: self._shut(socket.SHUT_WR))
+            self.workers.if_open(client.socket, client.abort)
+        self.workers.if_open(self.socket, self.abort)
+        self.workers.if_open(self.socket, lambda: self._shut(socket.SHUT_WR))
 
     def dismiss(self, answer: bytes) -> None:
         self.send(answer)

@@ -1,7 +1,8 @@
 """A connection that has been allowed, from its first byte on.
 
 One address may serve many names, so on a connection to a name the client must not ask the server for
-another. TLS and plain HTTP say which name they want; other protocols pass.
+another. TLS and plain HTTP say which name they want. Other protocols pass, unless each request must be
+judged. What is inside inspected TLS comes through here again.
 """
 
 from __future__ import annotations
@@ -10,19 +11,26 @@ from stockade.gateway import client_hello, sniff
 from stockade.gateway.caller import Refused
 from stockade.gateway.relay import pump, relay
 from stockade.gateway.stream import first_to_speak
+from stockade.policy.hosts import Host
+from stockade.policy.verdict import Verdict
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from stockade.gateway.caller import Caller, Destination
+    from stockade.gateway.authority import Authority
+    from stockade.gateway.caller import Caller
+    from stockade.gateway.destination import Destination
     from stockade.gateway.stream import Stream
     from stockade.gateway.workers import Task
 
+_PASSES = Verdict.allow("nothing in it needs to be read")
+
 
 def carry(client: Stream, upstream: Stream, destination: Destination, caller: Caller) -> None:
-    if destination.named:
-        _Tunnel(client, upstream, destination, caller).run()
+    tunnel = _Tunnel(client, upstream, destination, caller)
+    if caller.checks_name(destination) or upstream.forwarder:
+        tunnel.run()
     else:
-        relay(client, upstream, caller.workers)
+        tunnel.pass_unread()
 
 
 class _Tunnel:
@@ -46,49 +54,117 @@ class _Tunnel:
                 self._replies.wait()
 
     def _carry(self) -> None:
-        client, upstream = self._client, self._upstream
+        client = self._client
         self._await_client()
-        if client.buffer or client.fill():
-            if client_hello.begins(client):
-                self._check_tls()  # Inspection would take the two streams over from here.
-            elif self._speaks_http():
-                from stockade.gateway import http_tunnel
+        if not (client.buffer or client.fill()):
+            if self._unread().allowed:
+                self._move()
+        elif client_hello.begins(client) and not self._upstream.forwarder:
+            self._carry_tls()
+        elif self._speaks_http():
+            from stockade.gateway import http_tunnel
 
-                serve = http_tunnel.serve_requests_only if self._replies else http_tunnel.serve
-                serve(client, upstream, self._destination, self._caller)
-                return
-        if self._replies:
-            pump(client, upstream)
+            serve = http_tunnel.serve_requests_only if self._replies else http_tunnel.serve
+            serve(client, self._upstream, self._destination, self._caller)
         else:
-            relay(client, upstream, self._caller.workers)
+            self.pass_unread()
+
+    def pass_unread(self) -> None:
+        try:
+            self._caller.require_always(self._destination, self._unread)
+        except Refused:
+            self._client.abort()
+            raise
+        self._move()
+
+    def _move(self) -> None:
+        if self._replies:
+            pump(self._client, self._upstream)
+        else:
+            relay(self._client, self._upstream, self._caller.workers)
+
+    def _unread(self) -> Verdict:
+        """Whether traffic that is not HTTP may pass."""
+        policy, destination = self._caller.policy, self._destination
+        if self._upstream.forwarder:
+            return Verdict.deny("the company's proxy carries only HTTP to this port")
+        if not self._caller.inspects(destination):
+            return _PASSES
+        if any(policy.requests.covers(name, destination.port) for name in destination.names):
+            fix = "use HTTPS, or limit that host's request rules to one port"
+            return Verdict.deny("the host has request rules, and this traffic is not HTTP", None, fix)
+        if policy.inspection.refuse_opaque_tunnels:
+            fix = "add the host to tlsTerminate.excludeDomains"
+            return Verdict.deny("refuseOpaqueTunnels is set, and this traffic is not HTTP", None, fix)
+        return _PASSES
 
     def _await_client(self) -> None:
         """Wait for the client. If the server speaks first, its bytes flow from then on."""
         client, upstream = self._client, self._upstream
         if not self._replies and first_to_speak(client, upstream) is upstream:
+            if not (verdict := self._unread()).allowed and not upstream.has_ended():
+                client.abort()
+                raise self._caller.refuse(str(self._destination), verdict)
             self._replies = self._caller.workers.spawn(lambda: pump(upstream, client))
 
     def _speaks_http(self) -> bool:
+        if not self._unread().allowed:  # Then nothing is passed on before the strict parser has seen it.
+            return sniff.is_http(self._client.buffer) is not False
         try:
             return sniff.speaks_http(self._client, self._upstream, self._await_client)
         except sniff.Unclear:
             what = "an HTTP request whose first line is too slow or too long"
             raise self._caller.refuse_unchecked(self._destination, what) from None
 
-    def _check_tls(self) -> None:
+    def _carry_tls(self) -> None:
+        caller = self._caller
         try:
-            name = self._server_name()
-            if name is not None:
-                self._caller.require_name(self._destination, name, "TLS server name")
-            elif all("." in each for each in self._destination.names):  # Java sends no dotless name.
-                raise self._caller.refuse_unchecked(self._destination, "a TLS handshake that names no server")
+            name, offered = self._check_hello()
+            inspected = caller.inspects(self._destination)
+            if inspected and (self._replies or not self._client.is_bare):
+                what = "TLS that starts inside TLS, or after the server has spoken"
+                raise caller.refuse_unchecked(self._destination, what)
+            authority = caller.oversight.admit_inspection() if inspected else None
+            if isinstance(authority, Verdict):
+                raise caller.refuse(str(self._destination), authority)
         except Refused:
             self._client.dismiss(client_hello.ACCESS_DENIED)
             raise
-
-    def _server_name(self) -> str | None:
+        if authority is None:
+            self.pass_unread()
+            return
         try:
-            return client_hello.server_name(client_hello.peek(self._client))
+            self._inspect(authority, name, offered)
+        finally:
+            caller.oversight.end_inspection()
+
+    def _inspect(self, authority: Authority, name: Host, offered: list[str]) -> None:
+        from stockade.gateway import inspect_tls
+
+        destination, caller = self._destination, self._caller
+        handshakes = inspect_tls.Handshakes(authority, destination, name, caller)
+        client, upstream, protocol = handshakes.make(self._client, self._upstream, offered)
+        if protocol == inspect_tls.HTTP2:
+            from stockade.gateway import http2
+
+            http2.serve(client, upstream, destination, caller)
+        else:
+            _Tunnel(client, upstream, destination, caller).run()
+            client.end()
+
+    def _check_hello(self) -> tuple[Host, list[str]]:
+        """What the client calls the server, and the protocols that it offers."""
+        try:
+            hello = client_hello.peek(self._client)
+            name, offered = client_hello.server_name(hello), client_hello.protocols(hello)
         except (ValueError, TimeoutError):
             what = "a malformed, oversized or slow TLS handshake"
             raise self._caller.refuse_unchecked(self._destination, what) from None
+        destination = self._destination
+        if name is not None:
+            self._destination = self._caller.require_name(destination, name, "TLS server name")
+            return Host(name), offered
+        for each in destination.names:
+            if each.is_address or "." not in each.text:  # Java sends no dotless name.
+                return each, offered
+        raise self._caller.refuse_unchecked(destination, "a TLS handshake that names no server")

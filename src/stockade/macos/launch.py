@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 from stockade.macos import canary, environment, sbpl
 from stockade.macos.plan import Plan, file_rules
@@ -27,7 +28,10 @@ _CANARY = 0  # The command number whose refusals nobody hears.
 
 
 class Seatbelt:
-    """`port` and `login` are the gateway's. `report` gets a command's number and its refusal."""
+    """`port` and `login` are the gateway's. `report` gets a command's number and its refusal.
+
+    `files` are put in the commands' temporary folder.
+    """
 
     def __init__(
         self,
@@ -35,13 +39,16 @@ class Seatbelt:
         port: int,
         login: str,
         report: Callable[[int, Denial], None],
-        terminal: str | None = None,
+        terminal: str | None,
+        files: Mapping[str, bytes],
     ) -> None:
         self._login = login
         self._report = report
         try:
             with ExitStack() as undo:
                 self._open(policy, port, terminal, undo)
+                for name, content in files.items():
+                    Path(self.plan.tmp, name).write_bytes(content)
                 self.close = undo.pop_all().close
         except OSError as error:
             fix = "set XDG_STATE_HOME to a folder that you can write"

@@ -1,0 +1,39 @@
+"""Where a connection is to go."""
+
+from __future__ import annotations
+
+from stockade.policy.hosts import LOCALHOST
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from stockade.policy.hosts import Host
+
+
+class Destination:
+    """`address` is set if the command looked the name up itself. It may then have meant any of `aliases`."""
+
+    __slots__ = ("address", "host", "names", "port")
+
+    def __init__(
+        self, host: Host, port: int, address: Host | None = None, aliases: Sequence[Host] = ()
+    ) -> None:
+        self.host = host
+        self.port = port
+        self.address = address
+        self.names = [host, *aliases]
+
+    def __str__(self) -> str:
+        return self.host.with_port(self.port)
+
+    @property
+    def named(self) -> bool:
+        """Whether the grant is for one name, at an address that may serve others too."""
+        return not self.host.is_address and self.host.text != LOCALHOST
+
+    def called(self, claimed: Host) -> Destination | None:
+        """This destination, as meant by a client that gave the server that name; None if it is another."""
+        if any(claimed.text == name.text for name in self.names):
+            return Destination(claimed, self.port, self.address)
+        return self if claimed.is_local and self.host.is_local and not self.named else None
