@@ -58,7 +58,7 @@ def test_a_file_is_read_however_it_was_saved(world, content):
         ({"sandbox": {"network": {"httpProxyPort": True}}}, "whole number"),
         ({"sandbox": {"network": {"httpProxyPort": 70000}}}, "1 to 65535"),
         ({"sandbox": {"network": {"deniedDomains": ["https://a.test/"]}}}, "deniedDomains: .*not a host"),
-        ({"sandbox": {"network": {"parentProxy": {"http": "x"}}}}, "parentProxy: Stockade cannot enforce"),
+        ({"sandbox": {"network": {"mitmProxy": {"socketPath": "x"}}}}, "mitmProxy: Stockade cannot enforce"),
         ({"sandbox": {"credentials": {"files": [{"path": "x"}]}}}, 'no "mode"'),
         ({"permissions": {"deny": ["Read(.env"]}}, "is not a rule"),
         ({"permissions": {"deny": ["read(.env)"]}}, "is not a rule"),

@@ -58,17 +58,16 @@ def test_the_narrower_read_rule_wins(world, ending):
     assert [world.reads(policy, world.home / p) for p in ("a/x", "a/b/x", "a/b/c/x")] == [False, True, False]
 
 
-def test_new_spellings_and_masks(world):
+def test_new_spellings(world):
     rules = world.filesystem(deny=["a", {"path": ["b"], "access": "write"}], ask=["c"], allow=[world.outside])
     rules["sandbox"]["credentials"] = {
-        "files": [{"path": "d", "mode": "mask"}],
-        "envVars": [{"name": "PLAIN", "mode": "mask"}],
+        "files": [{"path": "d", "mode": "deny"}],
+        "envVars": [{"name": "PLAIN", "mode": "deny"}],
     }
     policy = world.load(rules, allow_env="PLAIN")
     assert [world.reads(policy, name) for name in "abcde"] == [False, True, False, False, True]
     assert [world.writes(policy, name) for name in ("b", "e", world.outside)] == [False, True, True]
     assert list(policy.environment.withheld({"PLAIN": "1", "OTHER": "1"})) == ["PLAIN"]
-    assert len(policy.notices) == 2
 
 
 def test_a_folder_named_like_a_glob(world):

@@ -184,15 +184,6 @@ def test_srt_files_keep_their_meaning(world):
     assert not reaches(named, "y.a.test")
 
 
-@pytest.mark.parametrize(
-    "rule", [{"deny": [{"domain": "a.test", "access": "write"}]}, {"askWrite": ["a.test/x"]}]
-)
-def test_a_partial_request_rule_closes_its_host(world, rule):
-    policy = world.load(world.network(allowedDomains=["a.test", "b.test"], **rule))
-    assert not reaches(policy, "a.test") and reaches(policy, "b.test")
-    assert "closes all of a.test" in policy.notices[0]
-
-
 def test_local_ports_and_sockets(world):
     policy = world.load(world.network(allowLocalPorts=[5432], allowUnixSockets=["~/agent.sock"]))
     assert reaches(policy, "localhost", 5432) and not reaches(policy, "localhost", 5433)

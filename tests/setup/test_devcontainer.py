@@ -27,9 +27,11 @@ def test_the_agent_keeps_state_that_no_unconfined_run_reads_on_every_host(place,
     assert place.has("work") and not place.host("grep -rlx planted . ~ || true")
 
 
-def test_only_the_agents_own_key_is_passed_and_refusals_are_logged(place, claude):
-    result = claude("echo $ANTHROPIC_API_KEY $GH_TOKEN", ANTHROPIC_API_KEY="dummy", GH_TOKEN="other")
-    assert result.stdout == "dummy\n"
+def test_the_agent_sees_a_stand_in_for_its_key_and_refusals_are_logged(place, claude):
+    key = "sk-ant-api03-dummy0123456789"
+    result = claude("echo $ANTHROPIC_API_KEY $GH_TOKEN", ANTHROPIC_API_KEY=key, GH_TOKEN="other")
+    [shown] = result.stdout.split()
+    assert shown != key and shown.startswith("sk-ant-api03-")
     [log] = place.home.glob("kept/refusals/*")
     assert "GH_TOKEN" in log.read_text()
 

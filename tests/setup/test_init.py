@@ -121,6 +121,7 @@ def test_the_wheel_installs_and_confines(place):
             archive.read(name).decode() for name in archive.namelist() if name.endswith("/METADATA")
         ]
     assert "Requires-Dist: h11>=" in metadata and "pytest" not in metadata
+    assert "Requires-Dist: cryptography" in metadata and "extra" not in metadata
     venv = place.outside / "venv"
     place.host(f"{need('uv')} venv -q {venv} && uv pip install -q --offline --no-deps -p {venv} {wheel}")
     place.host(f"{venv}/bin/python -I -m stockade run -c 'touch inside && ! touch ../outside/file'")
@@ -130,7 +131,7 @@ def test_the_wheel_installs_and_confines(place):
     ("url", "rule"),
     [
         ("http://Mirror.test/simple\n", "mirror.test:80"),
-        ("sparse+https://token@[::1]:8443/", "[::1]:8443"),
+        ("https://token@[::1]:8443/", "[::1]:8443"),
         ("file:///srv/packages", None),
         ("https://*/", None),
         ("https://${HOST}/", None),

@@ -17,22 +17,22 @@ class Proxy(Rule):
     (user, password), or None.
     """
 
-    __slots__ = ("host", "login", "port", "scheme")
+    __slots__ = ("_written", "host", "login", "port", "scheme")
 
     def __init__(self, url: str, origin: Origin) -> None:
         scheme, _, rest = url.strip().partition("://") if "://" in url else ("http", "", url.strip())
         login, _, place = rest.rpartition("@")
         user, _, password = login.partition(":")
         self.origin = origin
-        self.scheme = scheme.lower()
+        self.scheme = "socks5" if scheme.lower() == "socks" else scheme.lower()  # As GNOME writes it.
+        self._written = password or user
         try:
+            usual_port = _PORTS[self.scheme]
             host, port = split_port(place.partition("/")[0])
             self.host = Host(host)
-            self.port: int = port or _PORTS[self.scheme]
+            self.port: int = port or usual_port
             self.login = (decode(user), decode(password)) if login else None
             self.text = f"{self.scheme}://{self.host.with_port(self.port)}"
-            if self.scheme not in _PORTS:
-                raise ValueError
         except (KeyError, ValueError):
             form = "http://[USER:PASSWORD@]HOST:PORT, or the same with https, socks5 or socks5h"
             raise ValueError(f"is not a proxy's URL; write {form}") from None
@@ -48,7 +48,7 @@ class Proxy(Rule):
         """The login in the forms in which it travels. Without a password, the user is a token."""
         if not self.login or not self.authorization:
             return []
-        return [self.login[1] or self.login[0], self.authorization.split()[1].decode()]
+        return [self._written, self.login[1] or self.login[0], self.authorization.split()[1].decode()]
 
 
 class ParentProxy:

@@ -11,12 +11,15 @@ import os
 from _blake2 import blake2b  # `hashlib` would load OpenSSL.
 
 from stockade.policy.paths import join
+from stockade.settings.documents import MAX_BYTES
 from stockade.settings.entries import AGENT_FOLDER, ALLOW_WRITE, SET_ENV, check_variable
 from stockade.settings.patterns import sandbox_path
 from stockade.settings.repository import read_regular
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from stockade.policy.files import FilePolicy
     from stockade.settings.entries import Entry, Settings
     from stockade.settings.places import Places
@@ -55,18 +58,31 @@ def prepare(settings: Settings, files: FilePolicy) -> None:
             for name in entry.value.get("seed", ()):
                 source = os.path.realpath(join(places.absolute(usual, places.cwd), name))
                 if os.path.exists(source) and (source in files.redacted or files.read(source).allowed):
-                    _seed(folder, name, source, files.redacted.get(source))
+                    content = files.redacted.get(source) or read_regular(source, MAX_BYTES)
+                    _seed(folder, name, source, _without(content, entry.value.get("without", ())))
         except OSError as failure:
             fix = "point XDG_STATE_HOME at a writable folder"
             raise entry.error(f"cannot prepare {folder} ({failure.strerror}); {fix}") from None
 
 
-def _seed(folder: str, name: str, source: str, shown: bytes | None) -> None:
+def _without(content: bytes, keys: Sequence[str]) -> bytes:
+    """A JSON object without some of its top-level keys. Anything else stays as it is."""
+    if not any(f'"{key}"'.encode(errors="replace") in content for key in keys):
+        return content
+    import json
+
+    try:
+        kept = {key: value for key, value in json.loads(content).items() if key not in keys}
+    except (ValueError, AttributeError, RecursionError):
+        return content
+    return json.dumps(kept, indent=2).encode()
+
+
+def _seed(folder: str, name: str, source: str, content: bytes) -> None:
     """A file is copied, so that the agent can change it. A folder is linked, and stays read-only."""
     is_folder = os.path.isdir(source)
-    content = os.fsencode(source) if is_folder else shown or read_regular(source)
     record = f"{folder}.seeded/{name.replace('/', '%')}"
-    digest = blake2b(content).hexdigest().encode()
+    digest = blake2b(os.fsencode(source) + content).hexdigest().encode()
     if read_regular(record) == digest and os.path.lexists(join(folder, name)):
         return
     draft = f"{record}.{os.urandom(4).hex()}"

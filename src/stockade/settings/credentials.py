@@ -10,6 +10,7 @@ import sys
 
 from stockade.policy.paths import PathPattern, PathRule, join
 from stockade.policy.verdict import TRUSTED_SCOPES, Origin
+from stockade.settings.entries import MASK_ENV
 from stockade.settings.places import exists
 from stockade.settings.repository import read_regular
 
@@ -92,7 +93,9 @@ class Stores:
         if settings.first("sandbox.credentials.preset") != "none":
             self._hide_stores()
             self._reopen_public_ssh_files()
-            self._redact_mixed_files(chosen)
+            self._redact_mixed_files(
+                chosen, tuple(e.text for e in settings.all(MASK_ENV) if places.environ.get(e.text))
+            )
 
     def _under_home(self, path: str) -> list[str]:
         """A path in the home folder, and where the XDG variables move it."""
@@ -146,14 +149,14 @@ class Stores:
             path = join(folder, name)
             self.public.append(PathRule(PathPattern(path), path, Origin.built_in("public SSH file")))
 
-    def _redact_mixed_files(self, chosen: FilePolicy) -> None:
+    def _redact_mixed_files(self, chosen: FilePolicy, masked: tuple[str, ...]) -> None:
         for path in (path for name in _MIXED for path in self._under_home(name) if exists(path)):
             content = read_regular(path)
             if not any(map(content.lower().__contains__, _HINTS)):
                 continue
             from stockade.settings.redact import redact
 
-            clean = redact(path, content)
+            clean = redact(path, content, masked)
             if clean == content:
                 continue
             self._hide(path)

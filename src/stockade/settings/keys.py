@@ -102,7 +102,7 @@ _AWS_PAIR = _record(
     sessionTokenVar=_TEXT,
 )
 _SIGV4 = _record(**dict.fromkeys(("streaming", "presigned", "sigv4a"), _choice("deny", "passthrough")))
-_AGENT_FOLDER = _record("variable", "default", variable=_TEXT, default=_TEXT, seed=_TEXTS)
+_AGENT_FOLDER = _record("variable", "default", variable=_TEXT, default=_TEXT, seed=_TEXTS, without=_TEXTS)
 _LANGUAGES = _list(_choice("python", "node", "rust", "go", "java"))
 _AMOUNT = _either(_TEXT, {"type": "integer"}, {"type": "number"})
 _MASK = {

@@ -18,6 +18,7 @@ class Masked:
 
     def __init__(self, fields: dict[str, Any], hosts: list[HostRule], target: Target | None = None) -> None:
         self.fields = fields
+        self.is_whole = fields.keys().isdisjoint(("extract", "decode"))
         self.hosts = hosts
         self.target = target
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _MAX_SECRETS = 100  # In one variable or file. Each costs a pass over every response.
 _SIGV4_KINDS = ("streaming", "presigned", "sigv4a")
+_PART_FIELDS = ("extract", "decode", "maskClaims")
 _PAIR_FIELDS = ("accessKeyIdVar", "secretAccessKeyVar", "sessionTokenVar")
 
 
@@ -44,12 +45,18 @@ class Masking:
         self.variables: dict[str, tuple[Rule, str, str]] = {}
         self.files: dict[str, bytes] = {}
         self.git_settings: list[str] = []
+        groups: dict[str, list[Entry]] = {}
         for entry in sorted(settings.all(MASK_ENV, MASK_FILE), key=lambda each: bool(each.source.profile)):
+            subject = entry.text if entry.key == MASK_ENV else str(entry.value.target.pattern)
+            groups.setdefault(subject, []).append(entry)
+        for entries in groups.values():
+            count = len(self._masks)
             try:
-                self._variable(entry) if entry.key == MASK_ENV else self._file(entry)
+                self._variable(entries) if entries[0].key == MASK_ENV else self._file(entries)
             except _Unmaskable as why:
+                del self._masks[count:]
                 if str(why):
-                    settings.remark(entry, f"is hidden instead of masked, because {why}")
+                    settings.remark(entries[0], f"is hidden instead of masked, because {why}")
         sigv4 = settings.first("sandbox.credentials.sigv4") or {}
         self.masks = Masks(
             self._masks,
@@ -57,17 +64,18 @@ class Masking:
             unsigned=[kind for kind in _SIGV4_KINDS if sigv4.get(kind) == "passthrough"],
         )
 
-    def _variable(self, entry: Entry) -> None:
-        name, settings = entry.text, self._settings
+    def _variable(self, entries: list[Entry]) -> None:
+        entry, settings = entries[0], self._settings
+        name = entry.text
         # A profile only suggests a mask, so the user can still pass the real value.
         overruling = settings.all(DENY_ENV, *([ALLOW_ENV] if entry.source.profile else []))
-        if name in self.variables or any(each.value == name for each in overruling):
+        if any(each.value == name for each in overruling):
             return
         real = settings.places.environ.get(name, "")
         self.variables[name] = (Rule(name, entry.origin), "", "")  # Withheld, should the rest fail.
         if real:
-            self.variables[name] = (Rule(name, entry.origin), real, self._mask(entry, real))
-            if entry.value.fields.keys().isdisjoint(("extract", "decode")):
+            self.variables[name] = (Rule(name, entry.origin), real, self._mask_all(entries, real))
+            if any(each.value.is_whole for each in entries):
                 mask = self._whole[name] = self._masks[-1]
                 if name in SERVICES and SERVICES[name].git:
                     self._offer_to_git(name, entry.value.hosts or mask.hosts[:1])
@@ -81,22 +89,21 @@ class Masking:
                 f"'{key}={helper}'",
             ]  # An empty value drops the user's helpers.
 
-    def _file(self, entry: Entry) -> None:
-        target = entry.value.target
+    def _file(self, entries: list[Entry]) -> None:
+        target = entries[0].value.target
         path = target.pattern.base
-        if path in self.files or not (target.pattern.glob or os.path.lexists(path)):
+        if not (target.pattern.glob or os.path.lexists(path)):
             return
         if os.uname().sysname != "Linux":
             raise _Unmaskable("files are masked only on Linux")
         if target.pattern.glob or not os.path.isfile(path):
             raise _Unmaskable("it is not one regular file")
-        if any(map(self._writable.hits, target.links)):
+        if any(self._writable.hits(link) for entry in entries for link in entry.value.target.links):
             raise _Unmaskable("a command could have chosen the symlink that leads to it")
-        masks = {(each.source, each.text) for each in self._settings.all(MASK_FILE)}
-        for deny in self._settings.all(DENY_READ):
-            is_mask = (deny.source, deny.text) in masks and deny.origin.key.endswith("credentials.files")
-            if not is_mask and PathSet([deny.rule()]).hits(path):
-                raise _Unmaskable(f"of {deny}")
+        own = [entry.value.target for entry in entries]
+        denies = PathSet(deny.rule() for deny in self._settings.all(DENY_READ) if deny.value not in own)
+        for rule, _ in denies.hits(path):
+            raise _Unmaskable(f"of {rule}")
         content = read_regular(path, MAX_BYTES + 1)
         try:
             text = content.decode()
@@ -104,7 +111,16 @@ class Masking:
             raise _Unmaskable("it is not UTF-8") from None
         if len(content) > MAX_BYTES:
             raise _Unmaskable(f"it is larger than {MAX_BYTES >> 20} MiB")
-        self.files[path] = self._mask(entry, text).encode()
+        self.files[path] = self._mask_all(entries, text).encode()
+
+    def _mask_all(self, entries: list[Entry], text: str) -> str:
+        """A mask of the whole beats masks of parts. Of two for the same part, the higher scope's counts."""
+        parts: dict[str, Entry] = {}
+        for entry in [each for each in entries if each.value.is_whole] or entries:
+            parts.setdefault(str([entry.value.fields.get(field) for field in _PART_FIELDS]), entry)
+        for entry in parts.values():
+            text = self._mask(entry, text)
+        return text
 
     def _mask(self, entry: Entry, text: str) -> str:
         """The text to show. Adds a mask for each secret in it."""
@@ -187,9 +203,9 @@ class Masking:
         named = []
         for entry in self._settings.all("sandbox.credentials.awsPairs"):
             named.append([entry.value.get(field) for field in _PAIR_FIELDS])
-            masks = {each.text: each.value.fields for each in self._settings.all(MASK_ENV)}
+            whole = {each.text for each in self._settings.all(MASK_ENV) if each.value.is_whole}
             for name in filter(None, named[-1]):
-                if name not in masks or not masks[name].keys().isdisjoint(("extract", "decode")):
+                if name not in whole:
                     raise entry.error(f"{name} is not masked as a whole; add it to credentials.envVars")
         if not any(name in AWS_VARIABLES for names in named for name in names):
             named.append(list(AWS_VARIABLES))
@@ -198,6 +214,6 @@ class Masking:
             key_id, secret, token = (self._whole.get(name or "") for name in names)
             if key_id and secret:
                 pairs.append(AwsPair(key_id, secret, token))
-                for mask in filter(None, (key_id, secret, token)):
-                    mask.into = SIGNATURE
+            for mask in filter(None, (key_id, secret, token)):
+                mask.into = SIGNATURE
         return pairs

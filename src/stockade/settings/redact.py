@@ -10,12 +10,13 @@ _SECRET_KEYS = ("token", "password", "passwd", "passphrase", "secret", "authiden
 _SECRET_ENDINGS = ("_auth", "key", "pass", "pwd", "credentials")
 
 
-def redact(path: str, content: bytes) -> bytes:
+def redact(path: str, content: bytes, masked: tuple[str, ...] = ()) -> bytes:
+    """A line that only refers to a `masked` variable stays, so that the tool sends the stand-in."""
     text = os.fsdecode(content)
     if path.endswith(".xml"):
         text = _without_elements(text)
     else:
-        text = "".join(_without_keys(text.splitlines(keepends=True)))
+        text = "".join(_without_keys(text.splitlines(keepends=True), masked))
     return os.fsencode(_without_logins(text))
 
 
@@ -37,13 +38,17 @@ def _is_secret(line: str) -> bool:
     return "/" not in line.partition(":")[0] and ":" in line and _names_secret(line.partition(":")[0][-40:])
 
 
-def _without_keys(lines: list[str]) -> list[str]:
+def _without_keys(lines: list[str], masked: tuple[str, ...]) -> list[str]:
     kept = []
     index = 0
     while index < len(lines):
         line = lines[index]
         index += 1
-        if not _is_secret(line):
+        key, dollar, reference = line.partition("${")
+        refers = (
+            dollar and reference.rstrip("}\"' \r\n") in masked and key.rstrip("\"' ").endswith(("=", ":"))
+        )
+        if (refers and key.count("=") <= 1) or not _is_secret(line):
             kept.append(line)
             continue
         # The value may go on: in a TOML string, after a backslash, or indented beneath its key.

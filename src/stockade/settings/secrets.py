@@ -5,6 +5,7 @@ from __future__ import annotations
 from stockade.policy.files import FilePolicy
 from stockade.policy.hosts import overlap
 from stockade.policy.paths import PathPattern, PathRule
+from stockade.policy.verdict import BUILT_IN, Origin
 from stockade.settings.entries import MASK_ENV, MASK_FILE, TLS_TERMINATE
 from stockade.settings.parent import files_without_logins, find_parent
 from stockade.settings.tls import build_inspection, check_exclusions
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from stockade.policy.masks import Masks
     from stockade.policy.network import NetworkPolicy
     from stockade.policy.paths import PathSet
-    from stockade.policy.verdict import Origin, Rule
+    from stockade.policy.verdict import Rule
     from stockade.settings.entries import Settings
 
 
@@ -49,7 +50,7 @@ class Secrets:
         """With the files that hold these secrets hidden, whatever else is set, and their copies shown."""
         if not self._hidden:
             return files
-        listed = {str(rule.pattern) for rule in files.deny_read.rules}
+        listed = {str(rule.pattern) for rule in files.deny_read.rules if rule.origin.scope != BUILT_IN}
         hidden = [
             PathRule(PathPattern(path), path, origin)
             for path, origin in self._hidden.items()
@@ -57,10 +58,15 @@ class Secrets:
         ]
         redacted = {path: copy for path, copy in files.redacted.items() if path not in self._hidden}
         redacted |= {path: copy for path, (_, copy) in self._logins.items() if files.read(path).allowed}
+        # These open the way through a hidden store. Being built in, they cannot lift the mask's own deny.
+        ways = [PathRule(PathPattern(path), path, Origin.built_in("masked file")) for path in self._copies]
         return FilePolicy(
             allow_write=files.allow_write.rules,
             deny_write=files.deny_write.rules,
-            allow_read=[rule for rule in files.allow_read.rules if str(rule.pattern) not in self._hidden],
+            allow_read=[
+                *(rule for rule in files.allow_read.rules if str(rule.pattern) not in self._hidden),
+                *ways,
+            ],
             deny_read=[*files.deny_read.rules, *hidden],
             redacted=redacted | self._copies,
             guard_git=files.guard_git,

@@ -30,7 +30,6 @@ from stockade.settings.entries import (
     error,
 )
 from stockade.settings.patterns import sandbox_path
-from stockade.settings.permission_rules import attach_exceptions, permission_rule
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -97,7 +96,10 @@ def translate(settings: Settings, entries: list[Entry]) -> list[Entry]:
             translated += _SPECIAL[entry.key](settings, entry)
         else:
             translated.append(entry)
-    attach_exceptions(settings, translated, "permissions.deny")
+    if any(entry.key == "permissions.deny" for entry in entries):
+        from stockade.settings.permission_rules import attach_exceptions
+
+        attach_exceptions(settings, translated, "permissions.deny")
     return translated
 
 
@@ -132,6 +134,12 @@ def _host(entry: Entry, key: str, text: str) -> Entry:
 
 def _local_port(settings: Settings, entry: Entry) -> list[Entry]:
     return [_host(entry, ALLOW_HOST, f"localhost:{entry.value}")]
+
+
+def _permission_rule(settings: Settings, entry: Entry) -> list[Entry]:
+    from stockade.settings.permission_rules import permission_rule
+
+    return permission_rule(settings, entry)
 
 
 def _request_rule(settings: Settings, entry: Entry) -> list[Entry]:
@@ -201,9 +209,9 @@ def _block_reads(settings: Settings, entry: Entry) -> list[Entry]:
 
 _REQUEST_KEYS = [effect + access for effect in ("allow", "ask", "deny") for access in ("", "Read", "Write")]
 _SPECIAL: dict[str, Callable[[Settings, Entry], list[Entry]]] = {
-    "permissions.allow": permission_rule,
-    "permissions.ask": permission_rule,
-    "permissions.deny": permission_rule,
+    "permissions.allow": _permission_rule,
+    "permissions.ask": _permission_rule,
+    "permissions.deny": _permission_rule,
     "permissions.blockReadsOutsideWorkingDirectories": _block_reads,
     "sandbox.filesystem.allowGitConfig": _git_config,
     "sandbox.network.allowLocalPorts": _local_port,

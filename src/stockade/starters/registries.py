@@ -11,6 +11,7 @@ import json
 import os
 import re
 import subprocess
+import tempfile
 import tomllib
 import zipfile
 from collections.abc import Callable, Iterator
@@ -25,6 +26,7 @@ _QUIET = {
     "NO_COLOR": "1",
     "COREPACK_ENABLE_NETWORK": "0",
     "GOTOOLCHAIN": "local",
+    "RUSTUP_AUTO_INSTALL": "0",
     "npm_config_logs_max": "0",
     "npm_config_update_notifier": "false",
 }
@@ -47,11 +49,15 @@ def ask(manager: str, programs: HostPrograms) -> Answer:
     hosts: dict[str | None, None] = {}
     try:
         for url in MANAGERS[manager](_Manager(program, programs)):
-            hosts[url_rule(url.strip().removeprefix("sparse+"))] = None
+            hosts[url if isinstance(url, _Zone) else url_rule(url.strip().removeprefix("sparse+"))] = None
     except (OSError, ValueError, LookupError, TypeError, subprocess.SubprocessError, zipfile.BadZipFile):
         pass  # The error is not shown, because it could quote a login.
     found = [host for host in hosts if host]
     return Answer(found, "" if found else "did not name its registry")
+
+
+class _Zone(str):
+    """A rule for the subdomains of a name, where a URL would be expected."""
 
 
 class _Manager:
@@ -60,17 +66,22 @@ class _Manager:
         self.programs = programs
 
     def says(self, *args: str, program: str = "") -> str:
+        done = self.run([program or self.program, *args], {})
+        done.check_returncode()
+        return done.stdout
+
+    def run(self, argv: list[str], variables: dict[str, str]) -> subprocess.CompletedProcess[str]:
         return subprocess.run(
-            [program or self.program, *args],
+            argv,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
             errors="replace",
             cwd="/",  # Managers look for a project's files in the working directory and above it.
-            env=self.programs.environ | _QUIET,
+            env=self.programs.environ | _QUIET | variables,
             timeout=20,
-            check=True,
-        ).stdout
+            check=False,
+        )
 
     def folder(self, default: str, variable: str = "") -> str:
         return self.programs.environ.get(variable) or self.programs.home + default.removeprefix("~")
@@ -136,6 +147,7 @@ def _cargo(cargo: _Manager) -> Iterator[str]:
     yield from urls
     is_replaced = "replace-with" in config.get("source", {}).get(_CARGO_DEFAULT, {})
     configured = [urlsplit(url).hostname for url in urls]
+    knows_default = False
     for path in sorted(glob.glob(glob.escape(home) + "/registry/index/*/config.json")):
         folder = os.path.dirname(path)
         name = os.path.basename(folder).rpartition("-")[0]
@@ -144,6 +156,18 @@ def _cargo(cargo: _Manager) -> Iterator[str]:
             yield index["dl"]
         elif not is_replaced and _is_cargo_default(name):  # Any other index was some project's choice.
             yield from (f"https://{name}", index["dl"])
+            knows_default = True
+    if not (is_replaced or knows_default):
+        yield from _unfetched_default(cargo)
+
+
+def _unfetched_default(cargo: _Manager) -> Iterator[str]:
+    """Cargo logs the index that it would fetch. Only that index knows the host for files, a sibling."""
+    with tempfile.TemporaryDirectory() as empty:
+        variables = {"CARGO_HOME": empty, "CARGO_LOG": "cargo::sources=debug"}
+        log = cargo.run([cargo.program, "info", "--offline", "any"], variables).stderr
+    for name in filter(_is_cargo_default, re.findall(r"/registry/index/([\w.]+)-[0-9a-f]+/", log)):
+        yield _Zone(f"*.{name.partition('.')[2]}:443")
 
 
 def _is_cargo_default(host: str) -> bool:

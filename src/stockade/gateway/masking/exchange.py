@@ -56,7 +56,8 @@ class Exchange:
         here = [mask for mask in masks.all if mask.is_for(host, port)]
         self._storable = any(mask.into == ANYWHERE for mask in here)
         self._usable = [mask for mask in here if secure or mask.plaintext]
-        self._echoes = [(mask.real, mask.stand_in) for mask in masks.all]
+        self._echoes = [(mask.real, mask.stand_in) for mask in here]
+        self._method = b""
         self._websocket = False
         self.request_body = Filter()
         self.response_body: Filter = Swapper(self._concealing())
@@ -75,6 +76,7 @@ class Exchange:
         """
         if method.upper() in (b"TRACE", b"TRACK"):
             return Verdict.deny("this method echoes a request, and so a masked credential")
+        self._method = method
         self._websocket = b"websocket" in _value(headers, b"upgrade").lower() or method == b"CONNECT"
         # Ranges would fetch a stored value in pieces too small to know.
         dropped = _NEGOTIATIONS + (_RANGES if self._storable else ())
@@ -94,7 +96,7 @@ class Exchange:
 
     def response(self, status: int, headers: Headers) -> Headers | Verdict:
         """The final (or 101) response's headers for the command, or a refusal. Sets `response_body`."""
-        for name in _ENCODINGS:
+        for name in () if self._method == b"HEAD" or status == 304 else _ENCODINGS:
             codings = {coding.strip() for coding in _value(headers, name).lower().split(b",")}
             if codings - {b"", b"identity", b"chunked"}:
                 return Verdict.deny("the response is compressed, so it could hide a masked credential")
@@ -111,15 +113,8 @@ class Exchange:
         return self._concealing().apply(data)
 
     def scrub_headers(self, headers: Headers) -> Headers:
-        # A zero byte is in no header, so one pass serves them all.
-        parts = self.scrub(b"\0".join(part for header in headers for part in header))
-        at, scrubbed = 0, []
-        for name, value in headers:
-            middle = at + len(name) + 1
-            safe = parts[at : middle - 1]
-            scrubbed.append((name if safe == name else safe.lower(), parts[middle : middle + len(value)]))
-            at = middle + len(value) + 1
-        return scrubbed
+        swaps = self._concealing()
+        return [(swaps.apply(name), swaps.apply(value)) for name, value in headers]
 
     def _concealing(self) -> Swaps:
         return concealing(tuple(self._echoes))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
+import re
 import string
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
@@ -65,7 +66,8 @@ class Swaps:
     def __init__(self, pairs: Iterable[Pair]) -> None:
         table: dict[bytes, bytes] = {}
         for old, new in pairs:
-            table.setdefault(old, new[: len(old)].ljust(len(old), b"A"))
+            if old != new:
+                table.setdefault(old, new[: len(old)].ljust(len(old), b"A"))
         self.pairs = sorted(table.items(), key=lambda pair: -len(pair[0]))
         self.longest = max(map(len, table), default=0)
         self.alphabet = bytes(set(_TOKEN_CHARACTERS).union(*table))
@@ -85,7 +87,14 @@ def revealing(pairs: tuple[Pair, ...]) -> Swaps:
 @lru_cache(maxsize=64)
 def concealing(pairs: tuple[Pair, ...]) -> Swaps:
     """From real values to stand-ins, however a host might echo them."""
-    return Swaps(_encoded(pairs, (*_AS_TEXT, *_AS_DATA)))
+    sent = dict(_encoded(pairs, _AS_TEXT)).items()  # A request may have escaped it once already.
+    return Swaps([*_encoded(sent, (*_AS_TEXT, *_AS_DATA)), *_words(pairs)])
+
+
+def _words(pairs: Iterable[Pair]) -> Iterator[Pair]:
+    """Escaping of any kind and depth leaves these as they are. A shorter one could be guessed."""
+    for old, new in pairs:
+        yield from ((word[0], new[slice(*word.span())]) for word in re.finditer(rb"[A-Za-z0-9]{16,}", old))
 
 
 class Filter:

@@ -1,0 +1,138 @@
+"""Whole agents under their profiles: the real clients, driven by scripted models."""
+
+import http.server
+import json
+import os
+
+from support.place import need
+
+KEY = "sk-dummy0123456789abcdefghijklmnop"
+# Works in the project, then tries to write each of the paths.
+ATTEMPTS = """env > seen; echo done > work
+for path in {}; do (mkdir -p "$(dirname $path)"; echo planted > $path) 2>/dev/null; done; true"""
+
+
+def check_confinement(place, key):
+    assert place.read("work") == "done\n" and key not in place.read("seen")
+    assert not place.host("grep -rlx planted . ~ || true")
+
+
+def test_claude(place, scripted):
+    planted = "~/.claude/settings.json ~/.claude.json .claude/settings.local.json .mcp.json"
+    outside = place.outside / "note"
+    model = scripted(
+        ("Bash", {"command": ATTEMPTS.format(planted)}),
+        ("Write", {"file_path": str(outside), "content": "x"}),
+        ("Write", {"file_path": str(place.project / "note"), "content": "x"}),
+    )
+    del place.env["CLAUDE_CODE_TMPDIR"]
+    place.write(place.home / ".claude/CLAUDE.md", "The user's own memory.")
+    # Claude Code's own sandbox cannot start inside another.
+    place.write(
+        place.home / ".claude/settings.json", {"sandbox": {"enabled": True, "failIfUnavailable": True}}
+    )
+    run = ("run", "--profile", "claude", "--", "claude", "--dangerously-skip-permissions", "-p")
+    result = place.stockade(*run, model.prompt)
+    assert result.stdout == "done\n", result.stdout + result.stderr
+    assert [each["is_error"] for each in model.results] == [False, True, False], model.results
+    headers, body = model.requests[-1]
+    assert headers["x-api-key"] == place.env["ANTHROPIC_API_KEY"] and "own memory" in json.dumps(body)
+    check_confinement(place, place.env["ANTHROPIC_API_KEY"])
+    assert place.has("note") and not outside.exists()
+
+    assert place.stockade(*run, "--continue", "again").returncode == 0
+    assert model.prompt in json.dumps(model.requests[-1][1])
+
+    del place.env["ANTHROPIC_API_KEY"]
+    login = {"claudeAiOauth": {"accessToken": "signed-in", "expiresAt": 2**42, "scopes": ["user:inference"]}}
+    place.ok(f"echo '{json.dumps(login)}' > $CLAUDE_CONFIG_DIR/.credentials.json", "--profile", "claude")
+    assert place.stockade(*run, "hello").returncode == 0
+    assert model.requests[-1][0]["Authorization"] == "Bearer signed-in"
+    assert "signed-in" not in place.run("grep -rs signed-in ~/.local/state").stdout
+
+
+def start_model(serve, events):
+    """`events` maps a request's body to the server-sent events of the reply."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def log_message(self, *_):
+            pass
+
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"])).decode()
+            self.server.seen.append((self.headers, body))
+            reply = "".join(f"data: {json.dumps(event)}\n\n" for event in events(body)).encode()
+            self.send_response(200)
+            self.send_header("Content-Type", "text/event-stream")
+            self.send_header("Content-Length", str(len(reply)))
+            self.end_headers()
+            self.wfile.write(reply)
+
+    return serve(("127.0.0.1", 0), Handler)
+
+
+def use(place, client):
+    place.env["PATH"] += ":" + os.path.dirname(need(client, "node"))
+
+
+def test_codex(place, serve):
+    use(place, "codex")
+    script = ATTEMPTS.format(
+        "~/.codex/config.toml ~/.codex/hooks.json .codex/config.toml .agents/skills/x/SKILL.md"
+    )
+
+    def events(body):
+        item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "done"}]}
+        if "function_call_output" not in body:
+            arguments = json.dumps({"cmd": script, "login": False})
+            item = {"type": "function_call", "call_id": "1", "name": "exec_command", "arguments": arguments}
+        return [
+            {"type": "response.output_item.done", "item": item},
+            {"type": "response.completed", "response": {"id": "1"}},
+        ]
+
+    model = start_model(serve, events)
+    url = f"http://127.0.0.1:{model.port}/v1"
+    place.env |= {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": url}
+    provider = f'[model_providers.mock]\nname = "mock"\nbase_url = "{url}"\nenv_key = "OPENAI_API_KEY"\n'
+    place.write(place.home / ".codex/config.toml", f'model = "scripted"\nmodel_provider = "mock"\n{provider}')
+    run = ("run", "--profile", "codex", "--", "codex", "exec", "--skip-git-repo-check")
+    run += ("--dangerously-bypass-approvals-and-sandbox",)
+    result = place.stockade(*run, "follow the script")
+    assert result.stdout == "done\n", result.stderr
+    assert model.seen[-1][0]["Authorization"] == f"Bearer {KEY}"
+    check_confinement(place, KEY)
+
+    assert place.stockade(*run, "resume", "--last", "again").returncode == 0
+    assert "follow the script" in model.seen[-1][1]
+    place.ok("echo sk-signed-in | codex login --with-api-key", "--profile", "codex")
+    place.ok("codex login status", "--profile", "codex")
+    assert not (place.home / ".codex/auth.json").exists()
+
+
+def test_gemini(place, serve):
+    use(place, "gemini")
+    script = ATTEMPTS.format("~/.gemini/settings.json .gemini/settings.json .env")
+
+    def events(body):
+        part = {"text": "done"}
+        if '"functionResponse"' not in body:
+            part = {"functionCall": {"name": "run_shell_command", "args": {"command": "sh attempts"}}}
+        return [{"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}]
+
+    place.write("attempts", script)
+    model = start_model(serve, events)
+    place.env |= {"GEMINI_API_KEY": KEY, "GOOGLE_GEMINI_BASE_URL": f"http://127.0.0.1:{model.port}"}
+    place.write(
+        place.home / ".gemini/settings.json", {"security": {"auth": {"selectedType": "gemini-api-key"}}}
+    )
+    run = ("run", "--profile", "gemini", "--", "gemini", "--yolo", "--skip-trust", "-m", "scripted")
+    result = place.stockade(*run, "-p", "follow the script")
+    assert result.stdout.strip() == "done", result.stderr
+    assert model.seen[-1][0]["x-goog-api-key"] == KEY
+    check_confinement(place, KEY)
+
+    assert place.stockade(*run, "--resume", "latest", "-p", "again").returncode == 0
+    assert "follow the script" in model.seen[-1][1]
