@@ -3,9 +3,11 @@
 import hashlib
 import os
 import queue
+import socket
 import ssl
 import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import trustme
@@ -19,6 +21,7 @@ from stockade.gateway.authority import Authority
 from stockade.policy.errors import SettingsError
 from stockade.policy.hosts import HostRule
 from stockade.policy.inspection import Inspection
+from stockade.policy.masks import SIGNATURE, AwsPair, Mask, Masks
 from stockade.policy.network import NetworkPolicy
 from stockade.policy.requests import RequestRule, Selector
 from stockade.policy.verdict import Origin, Rule
@@ -150,13 +153,68 @@ def test_an_ask_rule_holds_each_request(inspecting, secure_web):
     assert questions == [f"POST one.test:{secure_web.port}/up"] * 2 and len(secure_web.seen) == 2
 
 
+def test_a_yes_holds_although_the_server_stopped_waiting(inspecting, serve, server_tls):
+    accepted, gone = [], threading.Event()
+
+    def impatient(sock):
+        with server_tls.wrap_socket(sock, server_side=True) as inside:
+            accepted.append(inside)
+            if len(accepted) > 1:
+                inside.recv(999)
+                inside.sendall(b"HTTP/1.1 204 OK\r\n\r\n")
+            else:
+                asked.wait(20)
+        gone.set()
+
+    asked = threading.Event()
+    rig = inspecting(("ask", "", ""), gateway={"ask": lambda *_: asked.set() or gone.wait(20)})
+    wire = rig.secure("one.test", serve(impatient))
+    wire.send(request())
+    assert wire.response() == (204, b"")
+
+
+def test_a_body_that_is_signed_is_read_first(start, secure_web, authority_file):
+    host, real = HostRule("one.test", ORIGIN), (b"AKIADUMMY", SECRET)
+    key_id, secret = (Mask("AWS", ORIGIN, each, b"s" * len(each), [host], SIGNATURE) for each in real)
+    masks = Masks([key_id, secret], [AwsPair(key_id, secret, None)])
+    rig = start("one.test", "127.0.0.1", masks=masks, inspection=Inspection(extra_cas=[authority_file]))
+    signing = ["--aws-sigv4", "aws:amz:here:sts", "-u", (key_id.stand_in + b":" + STAND_IN).decode()]
+    body, url = os.urandom(2 << 20), f"https://one.test:{secure_web.port}/"
+    result = rig.curl("-k", *signing, "--data-binary", "@-", url, stdin=body)
+    assert result.stdout.decode() == hashlib.sha256(body).hexdigest()
+    assert "Credential=AKIADUMMY/" in secure_web.seen[0]["Authorization"]
+
+
+@pytest.mark.skipif(not socket.has_dualstack_ipv6(), reason="the kernel has no IPv6")
+def test_ipv6_by_name_and_by_address(start, authority, authority_file, names):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("one.test", "::1").configure_cert(context)
+    names["one.test"] = ["127.0.0.1", "::1"]  # Nothing listens at the first.
+    inspection = Inspection(everywhere=Rule("{}", ORIGIN), extra_cas=[authority_file])
+    rig = start("one.test", "127.0.0.1", "[::1]", inspection=inspection)
+    with context.wrap_socket(socket.create_server(("::1", 0), family=socket.AF_INET6), True) as server:
+        for name in ("one.test", "[::1]"):
+            with ThreadPoolExecutor() as pool:
+                accepting = pool.submit(server.accept)
+                wire = rig.secure(name, server.getsockname()[1], claim=name.strip("[]"))
+            with accepting.result()[0] as peer:
+                wire.send(request(host=name))
+                assert peer.recv(999) == request(host=name)
+
+
 @pytest.mark.parametrize("first", [b"\0\0\0\x08", b"SSH-2.0-x\r\n", b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"])
 @pytest.mark.parametrize("tls", [False, True])
 def test_a_host_with_rules_takes_only_http(inspecting, serve, serve_tls, first, tls):
     received = queue.Queue()
     port = (serve_tls if tls else serve)(lambda sock: received.put(sock.recv(100)))
-    rigs = [inspecting(READ_ONLY), inspecting(refuse_opaque_tunnels=True), inspecting()]
-    for rig, passes in zip(rigs, (False, False, not first.startswith(b"PRI")), strict=True):
+    rigs = [
+        inspecting(READ_ONLY),
+        inspecting(refuse_opaque_tunnels=True),
+        inspecting(secret=SECRET),
+        inspecting(),
+    ]
+    other = not first.startswith(b"PRI")
+    for rig, passes in zip(rigs, (False, False, other and not tls, other), strict=True):
         wire = rig.secure("one.test", port) if tls else rig.tunnel("connect", "one.test", port)
         wire.send(first)
         wire.socket.close()

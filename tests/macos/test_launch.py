@@ -5,12 +5,14 @@ import json
 import os
 import shlex
 import signal
+import ssl
 import subprocess
 import sys
 from pathlib import Path
 
 import pexpect
 import pytest
+import trustme
 from support import servers
 from support.place import Place, need, until
 
@@ -104,6 +106,22 @@ def test_the_command_gets_the_terminal_and_can_be_suspended(mac):
         shell.send(keys)
         shell.expect(reply)
     shell.close(force=True)
+
+
+@confining
+def test_inspection(mac):
+    need("curl")
+    mac.write(mac.outside / "page", "content")
+    context, authority = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), trustme.CA()
+    authority.issue_cert("localhost").configure_cert(context)
+    env = {"SSL_CERT_FILE": str(mac.write(mac.outside / "ca.pem", authority.cert_pem.bytes().decode()))}
+    server = servers.serve(("127.0.0.1", 0), servers.files_in(mac.outside), context)
+    rule = ("--settings", json.dumps({"sandbox": {"network": {"allowRead": [f"localhost:{server.port}"]}}}))
+    fetch = f"curl -fsS https://localhost:{server.port}/page"
+    assert mac.ok(fetch, *rule, env=env) == "content"
+    mac.refused(fetch + " -dx", *rule, env=env, kind="request")
+    assert len(server.seen) == 1
+    server.shutdown()
 
 
 @confining

@@ -64,7 +64,7 @@ class Link:
         self._room = threading.Condition(self.lock)
         self._sending = threading.Lock()
         self._unsent: list[bytes] = []
-        self._greeted = self._ending = False
+        self._greeted = self._ending = self._announced = False
         settings = {
             SettingCodes.ENABLE_PUSH: 0,
             SettingCodes.INITIAL_WINDOW_SIZE: _LANE_WINDOW,
@@ -152,8 +152,11 @@ class Link:
                     lane.fail(code)
 
     def announce_end(self) -> None:
+        """Only once, since a second GOAWAY may not name a later stream."""
         with suppress(OSError), self.writing() as h2:
-            h2.announce_end()
+            if not self._announced:
+                self._announced = True
+                h2.announce_end()
 
     def open(self, fields: Fields, *, end: bool) -> Lane:
         """Send a request's head, once the server has room for it."""

@@ -12,16 +12,32 @@ from stockade.gateway.stream import first_to_speak
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from stockade.gateway.caller import Caller
     from stockade.gateway.destination import Destination
     from stockade.gateway.passage import Passage
     from stockade.gateway.stream import Stream
 
 
-def serve(client: Stream, upstream: Stream, destination: Destination, caller: Caller) -> None:
+def serve(
+    client: Stream,
+    upstream: Stream,
+    destination: Destination,
+    caller: Caller,
+    secure: Callable[[Stream], Stream] | None,
+) -> None:
+    """`secure` is set on inspected TLS, and starts that on a new connection to the server."""
+    replacement: Stream | None = None
     try:
         while admitted := _next_request(client, destination, caller):
-            if not Exchange(*admitted, client, upstream, caller.workers).run():
+            request, passage = admitted
+            if passage.approved and not upstream.quiet():  # The server gave up while a person answered.
+                if replacement:
+                    replacement.close()
+                replacement = caller.open(destination)
+                upstream = secure(replacement) if secure else replacement
+            if not Exchange(request, passage, client, upstream, caller.workers).run():
                 return
             if first_to_speak(client, upstream) is upstream:
                 return  # The server has closed an idle connection.
@@ -29,6 +45,9 @@ def serve(client: Stream, upstream: Stream, destination: Destination, caller: Ca
         pass  # Closing is what the client would have seen without us, and what makes it try again.
     except (Refused, Failure) as error:
         client.dismiss(error_response(error))
+    finally:
+        if replacement:
+            replacement.close()
 
 
 def serve_requests_only(client: Stream, upstream: Stream, destination: Destination, caller: Caller) -> None:

@@ -10,13 +10,15 @@ import ssl
 import time
 
 from stockade.gateway import client_hello
+from stockade.gateway.caller import Refused
+from stockade.gateway.http_errors import error_response
 from stockade.gateway.secure import SecureStream, explain
 from stockade.policy.verdict import Verdict
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from stockade.gateway.authority import Authority
-    from stockade.gateway.caller import Caller, Refused
+    from stockade.gateway.caller import Caller
     from stockade.gateway.destination import Destination
     from stockade.gateway.stream import Stream
     from stockade.policy.hosts import Host
@@ -42,17 +44,29 @@ class Handshakes:
     ) -> tuple[SecureStream, SecureStream, str | None]:
         """The two ends, and their protocol. Raises OSError."""
         # An unknown protocol beside HTTP is most likely a dialect of it that could not be read here.
-        protocols = [each for each in offered if each in _HTTP] or offered
-        server = self._authority.trust.secure(upstream, self._name.text, protocols)
         try:
-            protocol = server.shake_hands(time.monotonic() + self._seconds)
-        except OSError as error:
-            refusal = self._unverified(error)
+            server, protocol = self._verify(upstream, [each for each in offered if each in _HTTP] or offered)
+        except Refused as refusal:
             self._tell(client, offered, refusal)
-            raise refusal from None
+            raise
         inside = self._accept(client, protocol)
         inside.twin = server
         return inside, server, protocol
+
+    def again(self, upstream: Stream) -> Stream:
+        """Another connection to the server, for HTTP/1."""
+        return self._verify(upstream, [HTTP1])[0]
+
+    def _verify(self, upstream: Stream, protocols: list[str]) -> tuple[SecureStream, str | None]:
+        server = self._authority.trust.secure(upstream, self._name.text, protocols)
+        try:
+            return server, server.shake_hands(time.monotonic() + self._seconds)
+        except OSError as error:
+            untrusted = isinstance(error, ssl.SSLCertVerificationError)
+            fix = "if a private authority signed it, add that to tlsTerminate.extraCaCertPaths" * untrusted
+            raise self._caller.refuse(
+                str(self._destination), Verdict.deny(explain(error), None, fix)
+            ) from None
 
     def _accept(self, client: Stream, protocol: str | None) -> SecureStream:
         inside = SecureStream(client, self._authority.context(self._name, protocol))
@@ -66,15 +80,8 @@ class Handshakes:
             raise
         return inside
 
-    def _unverified(self, error: OSError) -> Refused:
-        untrusted = isinstance(error, ssl.SSLCertVerificationError)
-        fix = "if a private authority signed it, add that to tlsTerminate.extraCaCertPaths" * untrusted
-        return self._caller.refuse(str(self._destination), Verdict.deny(explain(error), None, fix))
-
     def _tell(self, client: Stream, offered: list[str], refusal: Refused) -> None:
         """An alert cannot say why, so a client that speaks HTTP/1 is answered in that."""
-        from stockade.gateway.http_errors import error_response
-
         if offered and HTTP1 not in offered:
             client.dismiss(client_hello.ACCESS_DENIED)
             return

@@ -35,7 +35,7 @@ class Passage:
         self._method, self._target = line
         self._fields = fields
         self._has_body = has_body
-        self._approved = False
+        self.approved = False
         self._stripped: set[bytes] = set()
         self._masking: Exchange | None = None
         policy = caller.policy
@@ -43,7 +43,7 @@ class Passage:
             return
         verdict = self._verdict()
         caller.require("request", str(self), verdict)
-        self._approved = not verdict.allowed
+        self.approved = not verdict.allowed
         self._stripped = set(policy.inspection.strip_response_headers).difference(_FRAMING)
         if policy.masks.covers(destination.host, destination.port):
             from stockade.gateway import masking
@@ -67,7 +67,7 @@ class Passage:
             return Verdict.allow("no request rule is for this host")
         method, target = self._method.decode(), self._target.decode(errors="replace")
         verdict = requests.judge(host, port, method, target, self._has_body, self._fields)
-        return Verdict.allow("a person approved it") if self._approved and verdict.askable else verdict
+        return Verdict.allow("a person approved it") if self.approved and verdict.askable else verdict
 
     @property
     def body_wanted(self) -> int:

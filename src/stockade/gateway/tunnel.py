@@ -16,6 +16,8 @@ from stockade.policy.verdict import Verdict
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from stockade.gateway.authority import Authority
     from stockade.gateway.caller import Caller
     from stockade.gateway.destination import Destination
@@ -34,7 +36,17 @@ def carry(client: Stream, upstream: Stream, destination: Destination, caller: Ca
 
 
 class _Tunnel:
-    def __init__(self, client: Stream, upstream: Stream, destination: Destination, caller: Caller) -> None:
+    """`secure` is set inside inspected TLS, and starts that on another connection to the server."""
+
+    def __init__(
+        self,
+        client: Stream,
+        upstream: Stream,
+        destination: Destination,
+        caller: Caller,
+        secure: Callable[[Stream], Stream] | None = None,
+    ) -> None:
+        self._secure = secure
         self._client = client
         self._upstream = upstream
         self._destination = destination
@@ -64,8 +76,10 @@ class _Tunnel:
         elif self._speaks_http():
             from stockade.gateway import http_tunnel
 
-            serve = http_tunnel.serve_requests_only if self._replies else http_tunnel.serve
-            serve(client, self._upstream, self._destination, self._caller)
+            if self._replies:
+                http_tunnel.serve_requests_only(client, self._upstream, self._destination, self._caller)
+            else:
+                http_tunnel.serve(client, self._upstream, self._destination, self._caller, self._secure)
         else:
             self.pass_unread()
 
@@ -93,6 +107,8 @@ class _Tunnel:
         if any(policy.requests.covers(name, destination.port) for name in destination.names):
             fix = "use HTTPS, or limit that host's request rules to one port"
             return Verdict.deny("the host has request rules, and this traffic is not HTTP", None, fix)
+        if self._secure and policy.masks.covers(destination.host, destination.port):
+            return Verdict.deny("the host has a masked credential, and this traffic in TLS is not HTTP")
         if policy.inspection.refuse_opaque_tunnels:
             fix = "add the host to tlsTerminate.excludeDomains"
             return Verdict.deny("refuseOpaqueTunnels is set, and this traffic is not HTTP", None, fix)
@@ -121,7 +137,7 @@ class _Tunnel:
         try:
             name, offered = self._check_hello()
             inspected = caller.inspects(self._destination)
-            if inspected and (self._replies or not self._client.is_bare):
+            if inspected and (self._replies or self._secure):
                 what = "TLS that starts inside TLS, or after the server has spoken"
                 raise caller.refuse_unchecked(self._destination, what)
             authority = caller.oversight.admit_inspection() if inspected else None
@@ -149,7 +165,7 @@ class _Tunnel:
 
             http2.serve(client, upstream, destination, caller)
         else:
-            _Tunnel(client, upstream, destination, caller).run()
+            _Tunnel(client, upstream, destination, caller, handshakes.again).run()
             client.end()
 
     def _check_hello(self) -> tuple[Host, list[str]]:
@@ -166,5 +182,6 @@ class _Tunnel:
             return Host(name), offered
         for each in destination.names:
             if each.is_address or "." not in each.text:  # Java sends no dotless name.
+                self._destination = self._caller.require_name(destination, each.text, "TLS server name")
                 return each, offered
         raise self._caller.refuse_unchecked(destination, "a TLS handshake that names no server")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import resource
 import signal
 import socket
+import sys
 import threading
 from _queue import Empty, SimpleQueue
 
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 
 _IDLE_SECONDS = 5.0
 _MAX_IDLE = 32
+_CROWD = 512  # Sockets.
+_CROWDED_SWITCH_SECONDS = 0.25
 _STANDARD_SIGNALS = range(1, 32)
 
 
@@ -44,6 +47,7 @@ class Workers:
         self._idle: list[SimpleQueue[Task | None]] = []
         self._sockets: set[socket.socket] = set()
         self._closed = False
+        self._usual_switch: float | None = None
 
     def spawn(self, run: Callable[[], object]) -> Task:
         """Raises OSError when the system has no thread to give."""
@@ -60,6 +64,15 @@ class Workers:
         except RuntimeError as error:
             raise OSError(str(error)) from None
         return task
+
+    def _suit_crowd(self) -> None:
+        """A thread that waits for the GIL wakes at each switch interval. Thousands would do nothing else."""
+        crowded = len(self._sockets) > _CROWD
+        if crowded != (self._usual_switch is not None):
+            with self._lock:
+                usual = self._usual_switch or sys.getswitchinterval()
+                sys.setswitchinterval(_CROWDED_SWITCH_SECONDS if crowded else usual)
+                self._usual_switch = usual if crowded else None
 
     def attempt(self, run: Callable[[], object]) -> None:
         """Run a function whose failure ends only its own connection, and is never printed."""
@@ -97,6 +110,7 @@ class Workers:
     def adopt(self, sock: socket.socket) -> None:
         """Have `close` shut this socket down. Whoever adopts it must `release` it."""
         _make_room(sock.fileno())
+        self._suit_crowd()
         with self._lock:
             if not self._closed:
                 self._sockets.add(sock)
@@ -108,6 +122,7 @@ class Workers:
         with self._lock:  # Or `close` could shut down whatever gets this descriptor's number next.
             self._sockets.discard(sock)
         sock.close()
+        self._suit_crowd()
 
     def if_open(self, sock: socket.socket, act: Callable[[], None]) -> None:
         """Act on another thread's socket, which cannot be released meanwhile."""
