@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import resource
 import select
+import time
 
 from stockade.linux import modes
 from stockade.linux.loopback import command_at
@@ -20,9 +21,11 @@ if TYPE_CHECKING:
     from stockade.policy.network import NetworkPolicy
     from stockade.policy.verdict import Denial
 
+_REPEAT_SECONDS = 60  # Further connections to a target within this time are not logged.
+
 
 class Doorman:
-    """Refusals and questions go out on `events`. `attended` says that the owner can ask somebody."""
+    """Connections, refusals and questions go out on `events`. `attended` says that the owner can ask."""
 
     def __init__(self, policy: Policy, events: Channel, *, attended: bool) -> None:
         self._network = policy.network
@@ -31,6 +34,8 @@ class Doorman:
         self._attended = attended
         self._authority: Authority | None = None
         self._gateway: Gateway | None = None
+        self._told: set[str] = set()
+        self._forget_at = 0.0
 
     def files(self) -> dict[str, bytes]:
         """What clients need to trust inspection. Called after the fork, so the supervisor has no key."""
@@ -72,12 +77,20 @@ class Doorman:
             report=self._report,
             ask=self._ask,
             may_ask=self._may_ask,
-            **({"authority": self._authority} if self._authority else {}),
+            connected=self._connected,
+            authority=self._authority,
         )
         self._gateway.start()
 
     def _report(self, source: str, denial: Denial) -> None:
         self._events.send(("denial", command_at(source), denial.as_dict()))
+
+    def _connected(self, source: str, target: str, program: str) -> None:
+        if time.monotonic() > self._forget_at:
+            self._told, self._forget_at = set(), time.monotonic() + _REPEAT_SECONDS
+        if target not in self._told:
+            self._told.add(target)
+            self._events.send(("connection", command_at(source), target, program))
 
     def _may_ask(self) -> bool:
         if self._attended:

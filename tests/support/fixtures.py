@@ -108,3 +108,11 @@ def web(place, serve):
     Web.http = serve((isolation.REMOTE, 0), servers.files_in(Web.folder))
     Web.https = serve((isolation.REMOTE, 0), servers.files_in(Web.folder), servers.tls(Web.ca))
     return Web
+
+
+@pytest.fixture
+def dev(place):
+    """The options that join a named sandbox. Every such sandbox is stopped afterwards."""
+    yield ("--name", "dev")
+    for name in (place.home / ".local/state/stockade/live").glob("[!.]*"):
+        place.stockade("stop", name.name)

@@ -90,16 +90,17 @@ class LinuxPopen(Popen[AnyStr]):
                     return
             message, _ = channel.receive()
             if not message:
-                self._finish(self._runner, -signal.SIGKILL, idle=False)
+                self._finish(self._runner, None, idle=False)
             elif message[0] == "exited":
                 self._finish(self._runner, os.waitstatus_to_exitcode(message[1]), idle=message[2])
 
-    def _finish(self, runner: Runner, status: int, *, idle: bool) -> None:
+    def _finish(self, runner: Runner, own: int | None, *, idle: bool) -> None:
+        status = self._session.conclude(runner, self._log, own)
         with self._state:
             if self._pidfd >= 0:
                 os.close(self._pidfd)
             self._pidfd = -1
-            self.returncode = status
+            self.returncode = -signal.SIGKILL if status is None else status
             if idle and not self._killed:
                 self._runner = None
                 self._session.release(runner)

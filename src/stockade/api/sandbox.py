@@ -5,15 +5,16 @@ from __future__ import annotations
 import os
 import sys
 import threading
-import warnings
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
+from stockade import loading
 from stockade.api.process import CompletedProcess, Popen, run_to_end, with_pipes
-from stockade.platforms import require_supported
+from stockade.loading import Given
+from stockade.platforms import require_no_limits, require_supported
 from stockade.policy.errors import ConfinementError
-from stockade.settings import load_policy
+from stockade.settings import build_policy
 
 if sys.platform == "linux":
     from stockade.api.process_linux import LinuxPopen as PlatformPopen
@@ -29,8 +30,6 @@ if TYPE_CHECKING:
     from stockade.asking.question import Ask
     from stockade.policy.model import Policy
 
-Given = str | os.PathLike[str] | Mapping[str, Any]
-
 
 class Sandbox:
     """Commands that share one policy, one temporary folder and one localhost.
@@ -39,7 +38,8 @@ class Sandbox:
     settings files. `trust` honours what the project's files widen, for this sandbox only.
     `engine` picks the means of confinement by hand; "auto" takes the best that the host allows.
     `ask` is called, on a thread, with a `Question` about a host that no rule lists, and returns "once",
-    "sandbox", "always" or "no". Safe to use from many threads. Closing it ends every process in it.
+    "sandbox", "always" or "no". The other arguments are `stockade run`'s options; limits bind each command.
+    Safe to use from many threads. Closing it ends every process in it.
     """
 
     def __init__(
@@ -50,17 +50,19 @@ class Sandbox:
         trust: bool = False,
         engine: str = "auto",
         ask: Ask | None = None,
+        profiles: str | Sequence[str] = (),
+        undoable: bool = False,
+        timeout: float | str | None = None,
+        memory: int | str | None = None,
+        max_processes: int | None = None,
     ) -> None:
         require_supported()
-        given = [settings] if isinstance(settings, str | os.PathLike | Mapping) else settings or []
-        policy = load_policy(
-            cwd=os.path.abspath(os.curdir if cwd is None else cwd),
-            environ=os.environ,
-            settings=given,
-            trust=trust,
-        )
-        for notice in policy.notices:
-            warnings.warn(f"stockade: {notice}", stacklevel=2)
+        given = [*loading.listed(settings), *[{"sandbox": {"undoable": True}}] * bool(undoable)]
+        limits = {"--timeout": timeout, "--memory": memory, "--max-processes": max_processes}
+        options = {name: [str(value)] for name, value in limits.items() if value is not None}
+        names = [profiles] if isinstance(profiles, str) else profiles
+        policy = build_policy(loading.load(cwd, given, trust=trust, profiles=names, options=options))
+        loading.warn(policy.notices)
         self._adopt(policy, engine, ask)
 
     @classmethod
@@ -86,6 +88,7 @@ class Sandbox:
                 if sys.platform == "linux":
                     self._session = Session(self._policy, self._engine, self._ask)
                 else:
+                    require_no_limits(self._policy)
                     self._session = Session(self._policy, self._engine)
                 self._finalizer = weakref.finalize(self, self._session.close)
             return self._session
@@ -94,6 +97,11 @@ class Sandbox:
     def engine(self) -> str:
         """The engine in use. Asking opens the sandbox."""
         return self._open().engine
+
+    @property
+    def run_id(self) -> str:
+        """What `stockade log`, `diff`, `undo` and `suggest` call this sandbox."""
+        return self._policy.run
 
     def close(self) -> None:
         with self._lock:

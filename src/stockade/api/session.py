@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import pickle
 import select
+import signal
 import subprocess
 import sys
 import threading
@@ -21,6 +22,7 @@ from stockade.linux.owner import ENDED, OutOfDateError, Owner, Runner
 from stockade.policy.errors import ConfinementError
 from stockade.policy.model import Policy
 from stockade.policy.verdict import Denial, Verdict
+from stockade.record.audit.writer import Log
 from stockade.record.denials import Denials
 
 if TYPE_CHECKING:
@@ -41,12 +43,21 @@ def _warn(line: str) -> None:
 
 
 class Session:
-    """`ask` answers the commands' questions. `granted` holds the targets that a person has allowed."""
+    """`ask` answers the commands' questions. `granted` holds the targets that a person has allowed.
+
+    `label` is the sandbox's name and options, for the log.
+    """
 
     def __init__(
-        self, policy: Policy, engine: str = "auto", ask: Ask | None = None, granted: set[str] | None = None
+        self,
+        policy: Policy,
+        engine: str = "auto",
+        ask: Ask | None = None,
+        granted: set[str] | None = None,
+        label: tuple[str, str] = ("", ""),
     ) -> None:
         self.policy = policy
+        self.log = Log.of(policy, os.environ, _warn)
         self._ask = ask
         self._granted = granted
         self._asker: Asker | None = None
@@ -96,6 +107,7 @@ class Session:
         self.engine = self.owner.mode
         self.passed_over = self.owner.passed_over
         self.limits = modes.LIMITS[self.engine]
+        self.log.started(self.engine, *label)
         self._publish(wanted=policy.local_binding)
 
     @property
@@ -140,6 +152,8 @@ class Session:
             self._events.close()
             while self._spare:
                 self._spare.pop().channel.close()
+        if self.owner.mode:
+            self.log.ended()
 
     def _read_events(self) -> None:
         """Keeps the channel from filling up, which would stall the broker."""
@@ -161,6 +175,9 @@ class Session:
                 if message[0] == "crashed":
                     _warn(f"the supervisor failed, which is a bug: {message[1]}")
                     continue
+                if message[0] == "connection":
+                    self.log.connection(*message[2:])
+                    continue
                 number = message[1]
                 found = [self._logs.get(number)] if number else list(self._logs.values())
                 logs = [log for log in found if log is not None]
@@ -169,13 +186,15 @@ class Session:
                     continue
                 for log in logs:
                     log.add(Denial(**message[2]))
+                if not logs:  # Nobody holds the command any more.
+                    self.log.refusal(Denial(**message[2]))
         return False
 
     def _on_question(self, fields: dict[str, str], pipe: int, logs: list[Denials]) -> None:
         if self._asker is None:
             from stockade.asking.asker import Asker
 
-            self._asker = Asker(self.policy, _warn, self._granted)
+            self._asker = Asker(self.policy, self.log, _warn, self._granted)
         way = next((self._ways[log] for log in logs if log in self._ways), self._ask)
         self._asker.answer(fields, pipe, way, refused_before=any(log.has(fields) for log in logs))
 
@@ -187,11 +206,14 @@ class Session:
     def environment(self, env: Mapping[Any, Any] | None) -> tuple[dict[str, str], dict[str, Verdict]]:
         """What a command gets, and what is withheld from it."""
         if env is not None:
-            return screen(self.policy, env)
+            screened = screen(self.policy, env)
+            self.log.scrubber.learn({os.fsdecode(name): os.fsdecode(env[name]) for name in env}, self.policy)
+            return screened
         snapshot = os.environ._data  # type: ignore[attr-defined]  # Far quicker to compare than os.environ.
         inherited = self._inherited
         if snapshot != inherited[0]:
             inherited = self._inherited = (snapshot.copy(), *screen(self.policy, os.environ))
+            self.log.scrubber.learn(os.environ, self.policy)
         return inherited[1], inherited[2]
 
     def start(
@@ -203,15 +225,17 @@ class Session:
         fds: Mapping[int, int],
         ask: Ask | None = None,
         shown: str | None = None,
+        policy: Policy | None = None,
         **options: Any,
     ) -> tuple[Runner, int, Denials]:
         """The runner that has started the command, the command's pidfd, and its refusals.
 
-        `shown` is the command that `argv` wraps. `options` are those of `Runner.request`.
+        `shown` is the command that `argv` wraps. `policy` has the limits and the reporting rules for this
+        command, if they are not the sandbox's. `options` are those of `Runner.request`.
         """
-        environment, withheld = screened
+        (environment, withheld), policy = screened, policy or self.policy
         words = [os.fsencode(shown)] if shown else argv
-        log = Denials(self.policy, words, cwd, withheld, hears_reads=self.owner.hears_reads)
+        log = Denials(policy, words, cwd, withheld, hears_reads=self.owner.hears_reads, log=self.log)
         if ask:
             self._ways[log] = ask
         while True:
@@ -224,26 +248,39 @@ class Session:
             with self._lock:
                 self._logs[runner.number] = log
             try:
+                if policy.is_limited:
+                    from stockade.linux.warden import Warden
+
+                    runner.warden = Warden(policy.limits, self.owner, runner, log.add)
                 runner.request(program, argv, environment, cwd, fds, **options)
+                self.log.command(words, cwd)
                 return runner, runner.started(), log
             except OutOfDateError:
                 runner.channel.close()
                 if spare is None:
                     raise ConfinementError(ENDED) from None
             except (OSError, ValueError):
-                self.release(runner, reusable=not options.get("terminal"))
+                self.release(runner, reusable=options.get("terminal") is None)
                 raise
             except BaseException:
                 self.owner.kill(runner)
                 runner.channel.close()
                 raise
 
+    def conclude(self, runner: Runner, log: Denials, own: int | None) -> int | None:
+        """The status to report for a command that has ended. `own` is None if its runner was killed."""
+        status = runner.status(own)
+        if status:
+            self.denials(log)  # So that the audit log has those that are only inferred, too.
+        self.log.exited(log.argv, -signal.SIGKILL if status is None else status)
+        return status
+
     def release(self, runner: Runner, *, reusable: bool = True) -> None:
         """Take back a runner whose command has left nothing running."""
         self.take_events()
         with self._lock:
             self._logs.pop(runner.number, None)
-            if reusable and not self._closed and len(self._spare) < _SPARE_RUNNERS:
+            if reusable and not runner.warden and not self._closed and len(self._spare) < _SPARE_RUNNERS:
                 self._spare.append(runner)
                 return
         runner.channel.close()

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from stockade.policy.model import Policy
+    from stockade.record.audit.writer import Log
 
 MAX_OPEN = 32  # Further questions are refused, so that a scan of hosts cannot bury a person.
 PANEL_SECONDS = 300
@@ -24,9 +25,10 @@ class Asker:
     """`warn` is told of an answer that could not be had or kept. `granted` may be shared among askers."""
 
     def __init__(
-        self, policy: Policy, warn: Callable[[str], object], granted: set[str] | None = None
+        self, policy: Policy, log: Log, warn: Callable[[str], object], granted: set[str] | None = None
     ) -> None:
         self._policy = policy
+        self._log = log
         self._warn = warn
         self._granted = set() if granted is None else granted
         self._lock = threading.Lock()
@@ -49,12 +51,16 @@ class Asker:
     def _settle(self, question: Question, way: Ask | None) -> None:
         answer = NO
         try:
-            answer = (way(question) if way else None) or self._ask_panel(question)
+            answered = (way(question) if way else None) or self._ask_panel(question)
+            answer = answered or NO
             if answer not in question.answers:
                 self._warn(f"refused {question.target}: answer {', '.join(question.answers)}, not {answer!r}")
                 answer = NO
             elif answer == ALWAYS:
                 self._save(question)
+            given = {"decision": "deny" if answer == NO else "allow", "reason": f"the answer was: {answer}"}
+            if answered:
+                self._log.decision(question.kind, {"url": question.target}, given)
         finally:
             with self._lock:
                 if answer in (SANDBOX, ALWAYS):
@@ -62,17 +68,17 @@ class Asker:
                 future = self._open.pop(question.target)
             future.set_result(answer in (ONCE, SANDBOX, ALWAYS))
 
-    def _ask_panel(self, question: Question) -> str:
+    def _ask_panel(self, question: Question) -> str | None:
         panel = live.connect(self._policy.state, live.PANEL)
         if panel is None:
-            return NO
+            return None
         try:
             panel.send((self._policy.run, self._policy.cwd, tuple(question)))
             message = panel.receive()[0] if panel.wait(PANEL_SECONDS) else ()
         except OSError:
             message = ()
         panel.close()
-        return str(message[0]) if message else NO
+        return str(message[0]) if message else None
 
     def _save(self, question: Question) -> None:
         from stockade.asking.saving import save

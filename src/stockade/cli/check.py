@@ -8,6 +8,7 @@ from _json import encode_basestring_ascii  # The `json` package would cost a ten
 
 from stockade.cli import say
 from stockade.cli.options import misuse, parse
+from stockade.decisions import decision_log
 from stockade.permissions.calls import MAX_BYTES, HookCall
 from stockade.permissions.decision import DENY, CallError, Decision, mode_named
 from stockade.permissions.engine import Engine
@@ -18,7 +19,10 @@ from stockade.policy.text import printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from stockade.cli.options import Arguments
+    from stockade.record.audit.writer import Log
 
 _MAIN_FIELDS = {
     **PATH_FIELDS,
@@ -53,21 +57,27 @@ class _Checker:
 
     def __init__(self, arguments: Arguments) -> None:
         self._arguments = arguments
-        self._engines: dict[str | None, Engine] = {}
+        self._engines: dict[str | None, tuple[Engine, Log]] = {}
         self.mode = mode_named(arguments.values["--mode"][0]) if "--mode" in arguments.values else None
 
-    def engine(self, cwd: str | None = None) -> Engine:
-        if cwd not in self._engines:
-            settings = self._arguments.load_settings(cwd)
-            self._engines[cwd] = Engine(build_config(settings, cwd_as_given=cwd or ""))
+    def decide(
+        self, project: str | None, tool: str, given: Any, mode: str | None, cwd: str | None
+    ) -> Decision:
+        if project not in self._engines:
+            settings = self._arguments.load_settings(project)
+            config = build_config(settings, cwd_as_given=project or "")
+            self._engines[project] = Engine(config), decision_log(settings, say)
             for notice in settings.notices:
                 say(notice)
-        return self._engines[cwd]
+        engine, log = self._engines[project]
+        decision = engine.decide(tool, given, self.mode or mode, cwd)
+        log.decision(tool, given, decision.as_dict())
+        return decision
 
     def from_json(self, data: bytes, name: str) -> Decision:
         call = HookCall(data, name)
         try:
-            return self.engine(call.project()).decide(call.tool, call.given, self.mode or call.mode, call.cwd)
+            return self.decide(call.project(), call.tool, call.given, call.mode, call.cwd)
         except (CallError, OSError) as failure:
             raise CallError(printable(f"{name}: {failure}")) from None
 
@@ -81,7 +91,7 @@ def _from_words(checker: _Checker, arguments: Arguments) -> int:
     if not value and tool in _MAIN_FIELDS:
         raise misuse("check", f"{tool} needs its {_MAIN_FIELDS[tool]} as a second word")
     given = {_MAIN_FIELDS[known_tool(tool)]: value[0]} if value else {}
-    decision = checker.engine().decide(tool, given, checker.mode)
+    decision = checker.decide(None, tool, given, None, None)
     if "--json" in arguments.values:
         print(_as_json(decision))
     else:

@@ -10,7 +10,6 @@ import subprocess
 from stockade import live
 from stockade.channel import Channel
 from stockade.cli import help, job, options, say
-from stockade.cli.run_named import spell
 from stockade.integrations.claude import launch
 from stockade.named import client
 from stockade.permissions.launch import require_startable
@@ -49,7 +48,7 @@ def main(args: list[str]) -> int:
         from stockade.named.keeper import Keeper
 
         engine = arguments.values.get("--engine", ["auto"])[0]
-        keeper = Keeper(post, recipe, spell(arguments.values), engine, _END_SECONDS)
+        keeper = Keeper(post, recipe, arguments.spelled(), engine, _END_SECONDS)
         Service(keeper, f"{folder}/prefix")
         return keeper
 
@@ -101,6 +100,8 @@ def _run(argv: list[str]) -> int:
 
 
 def _end(keeper: Channel) -> None:
-    client.request(keeper, ("runs",))
+    for lines in client.request(keeper, ("end",))[1:]:
+        for line in lines:
+            say(line)
     keeper.stop_sending()
     keeper.wait_for_end(_END_SECONDS)

@@ -47,6 +47,7 @@ def _alone(arguments: options.Arguments, data: bytes) -> str:
     """Nothing is known to confine the commands, so none is approved for that."""
     import json
 
+    from stockade.decisions import decision_log
     from stockade.integrations.claude.judge import answer, judge, project_of
     from stockade.permissions.calls import HookCall
     from stockade.settings import build_policy
@@ -55,4 +56,6 @@ def _alone(arguments: options.Arguments, data: bytes) -> str:
     if call.event not in (None, "PreToolUse"):
         raise options.misuse("hook", "this is a hook for PreToolUse only")
     settings = arguments.load_settings(project_of(call))
-    return json.dumps(answer(call, judge(call, settings, lambda: build_policy(settings), confined=False)))
+    decision = judge(call, settings, lambda: build_policy(settings), confined=False)
+    decision_log(settings, say).decision(call.tool, call.given, decision.as_dict())
+    return json.dumps(answer(call, decision))

@@ -48,6 +48,9 @@ def not_started(program: bytes, error: OSError) -> int:
     """Say why, and return the exit status for that."""
     from stockade.cli import reporter
 
+    if error.filename is None:
+        say(f"cannot start the command: {error.strerror}")
+        return CANNOT_CONFINE
     if error.filename != os.fsdecode(program):
         say(printable(f"cannot enter {error.filename} in the sandbox: {error.strerror}"))
         return CANNOT_CONFINE

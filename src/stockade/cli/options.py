@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from stockade.policy.errors import SettingsError
-from stockade.policy.text import printable
+from stockade.policy.text import option, printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -46,13 +46,13 @@ class Command:
     ) -> None:
         self.help = help
         self.usage = usage
-        self.options = {option.name: option for option in (*options, _HELP)}
+        self.options = {each.name: each for each in (*options, _HELP)}
         self.examples = examples
         self.words = words
         self.choices = choices
 
 
-_SHORT = {"-s": "--settings", "-d": "--debug"}  # srt's.
+_SHORT = {"-s": "--settings", "-d": "--debug", "-f": "--follow"}
 _HELP = Option("--help", "", "show this help")
 _SETTINGS = Option(
     "--settings", "FILE|JSON", "add settings, in the format of Claude Code or srt; also -s", repeats=True
@@ -69,10 +69,18 @@ _RULES = (
     Option("--mask", "NAME", "show a stand-in for a token; only its service gets the real one", repeats=True),
     Option("--allow-device", "PATH", "allow a device under /dev, such as a GPU", repeats=True),
 )
+LIMITS = {
+    "--timeout": Option("--timeout", "TIME", "end a command's whole tree after 90s, 10m or 2h; exit 124"),
+    "--memory": Option("--memory", "SIZE", "end a command's tree if it uses more than 512M or 2G"),
+    "--max-processes": Option(
+        "--max-processes", "N", "end a command's tree if it has more processes and threads"
+    ),
+}
 _TRUST = Option("--trust", "", "honour what the repository widens, this once")
-_POLICY = (_SETTINGS, *_RULES, _TRUST)
+_POLICY = (_SETTINGS, *_RULES, *LIMITS.values(), _TRUST)
 _MODES = ("default", "acceptEdits", "plan", "dontAsk", "auto", "bypassPermissions")
 _MODE = Option("--mode", "MODE", "decide in one of: " + ", ".join(_MODES), choices=(*_MODES, "manual"))
+_KINDS = ("run", "decision", "connection", "refusal")
 _ENGINES = ("auto", "full", "guard", "walls", "seatbelt")
 _ENGINE = Option("--engine", "MODE", "confine with one of: " + ", ".join(_ENGINES), choices=_ENGINES)
 
@@ -134,6 +142,26 @@ COMMANDS = {
         ("[options]",),
         (_MODE, *_POLICY, _ENGINE),
         examples=("mcp", "mcp --mode acceptEdits --allow-domain example.com"),
+    ),
+    "log": Command(
+        "Show what was run, decided, connected to and refused",
+        ("[options]",),
+        (
+            Option("--json", "", "print each record as a line of JSON"),
+            Option("--follow", "", "go on printing new records; also -f"),
+            Option("--project", "DIR", "only projects in this folder"),
+            Option("--run", "RUN", "only this run; the start of its id will do"),
+            Option("--kind", "KIND", "only one of: " + ", ".join(_KINDS), repeats=True, choices=_KINDS),
+            Option("--since", "TIME", "only after an age, such as 8h, or a date and time"),
+            Option("--until", "TIME", "only before one"),
+        ),
+        examples=("log --project . --since 8h", "log --kind refusal --follow"),
+    ),
+    "suggest": Command(
+        "Print the narrowest settings that would have let a run through",
+        ("[RUN]",),
+        words=(0, 1),
+        examples=("suggest > wider.json", "suggest 3fa9c2d1"),
     ),
     "diff": Command(
         "Show what an undoable run changed",
@@ -220,6 +248,10 @@ COMMANDS = {
 }
 
 
+_NOT_POLICY = ("-c", "--name", "--idle", "--report", "--debug", "--control-fd")
+_PATHS = ("--settings", "--add-dir", "--allow-write", "--deny-write", "--allow-read", "--deny-read")
+
+
 class Arguments:
     """`values` holds the options that were given, by name; a flag has an empty list."""
 
@@ -236,7 +268,7 @@ class Arguments:
         try:
             if cwd:
                 given = [
-                    each if is_inline(each) or each[:1] in "~" else os.path.abspath(each) for each in given
+                    each if _is_inline(each) or each[:1] in "~" else os.path.abspath(each) for each in given
                 ]
             cwd = cwd or os.getcwd()
         except OSError:
@@ -245,10 +277,25 @@ class Arguments:
             "cwd": cwd,
             "environ": os.environ,
             "settings": given,
-            "options": {rule.name: self.values[rule.name] for rule in _RULES if rule.name in self.values},
+            "options": {
+                rule.name: self.values[rule.name]
+                for rule in (*_RULES, *LIMITS.values())
+                if rule.name in self.values
+            },
             "trust": "--trust" in self.values,
             "seed": self._seed,
         }
+
+    def spelled(self) -> str:
+        """The options that shape the sandbox, in a form that means the same in any folder."""
+        words = []
+        for name in sorted(self.values.keys() - _NOT_POLICY):
+            given = [
+                os.path.abspath(each) if _is_relative(name, each) else each for each in self.values[name]
+            ]
+            ordered = given if name in ("--settings", "--profile") else sorted(given)
+            words += [option(name, each) for each in ordered] or [name]
+        return " ".join(words)
 
     def read_passing_settings(self) -> None:
         """Put the text of a file such as `<(...)` in place of its name, since it can be read only once."""
@@ -271,7 +318,11 @@ class Arguments:
         return build_policy(self.load_settings())
 
 
-def is_inline(settings: str) -> bool:
+def _is_relative(name: str, value: str) -> bool:
+    return name in _PATHS and value[:1] not in "/~" and not (name == "--settings" and _is_inline(value))
+
+
+def _is_inline(settings: str) -> bool:
     return settings.lstrip("\ufeff \t\r\n").startswith("{")
 
 
@@ -292,19 +343,19 @@ def parse(command: str, args: list[str]) -> Arguments:
         else:
             name, equals, value = word.partition("=")
             name = _SHORT.get(name, name)
-            option = spec.options.get(name)
-            if option is None:
+            known = spec.options.get(name)
+            if known is None:
                 raise unknown("option", name, spec.options, command)
-            if name in parsed.values and option.value and not option.repeats:
+            if name in parsed.values and known.value and not known.repeats:
                 raise misuse(command, f"{name} can be given only once")
             values = parsed.values.setdefault(name, [])
-            if option.value:
+            if known.value:
                 if not equals:
                     value = next(remaining, "--")
                     if value == "--" or value in spec.options:
-                        raise misuse(command, f"{name} needs a value, as in {name} {option.value}")
-                if option.choices and value not in option.choices:
-                    raise misuse(command, f"{name} takes one of {', '.join(option.choices)}, not {value!r}")
+                        raise misuse(command, f"{name} needs a value, as in {name} {known.value}")
+                if known.choices and value not in known.choices:
+                    raise misuse(command, f"{name} takes one of {', '.join(known.choices)}, not {value!r}")
                 values.append(value)
             elif equals:
                 raise misuse(command, f"{name} takes no value")

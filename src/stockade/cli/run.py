@@ -38,14 +38,16 @@ def main(args: list[str]) -> int:
     reporter, engine = Reporter(_open_report(arguments), policy.cwd), values.get("--engine", ["auto"])[0]
     if sys.platform == "darwin":
         from stockade.cli import run_macos
+        from stockade.platforms import require_no_limits
 
+        require_no_limits(policy)
         if control_fd is not None:
             raise options.misuse("run", "--control-fd needs Linux; give the hosts with --settings")
         return run_macos.run(policy, argv, standard, reporter, engine)
     from stockade.cli import run_linux
 
     updates = None if control_fd is None else control.Control(control_fd, arguments, policy)
-    return run_linux.run(policy, argv, standard, reporter, engine, control=updates, debug="--debug" in values)
+    return run_linux.run(policy, argv, standard, reporter, engine, arguments=arguments, control=updates)
 
 
 def _standard_descriptors() -> list[int]:

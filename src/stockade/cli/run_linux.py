@@ -24,7 +24,9 @@ if TYPE_CHECKING:
     from stockade.asking.asker import Asker
     from stockade.cli.asking import SharedTerminal
     from stockade.cli.control import Control
+    from stockade.cli.options import Arguments
     from stockade.policy.model import Policy
+    from stockade.record.audit.writer import Log
 
 
 def run(
@@ -34,19 +36,31 @@ def run(
     reporter: Reporter,
     engine: str,
     *,
+    arguments: Arguments,
     control: Control | None = None,
-    debug: bool = False,
 ) -> int:
     """`standard` are the standard descriptors that are open."""
-    return job.exit_status(_Run(policy, argv, reporter, control, debug=debug).to_the_end(standard, engine))
+    return job.exit_status(_Run(policy, argv, reporter, control, arguments).to_the_end(standard, engine))
+
+
+def _open_log(policy: Policy, environ: dict[str, str]) -> Log:
+    from stockade.record.audit.writer import Log
+
+    return Log.of(policy, environ, say)
 
 
 class _Run:
     def __init__(
-        self, policy: Policy, argv: list[bytes], reporter: Reporter, control: Control | None, *, debug: bool
+        self,
+        policy: Policy,
+        argv: list[bytes],
+        reporter: Reporter,
+        control: Control | None,
+        arguments: Arguments,
     ) -> None:
         self._control = control
-        self._debug = debug
+        self._options = arguments.spelled
+        self._debug = "--debug" in arguments.values
         self._asker: Asker | None = None
         self._shared: SharedTerminal | None = None
         self._policy = policy
@@ -54,7 +68,7 @@ class _Run:
         self._reporter = reporter
         self._loop = Loop()
         self._status: int | None = None
-        self._crash = ""
+        self._over = False
 
     def to_the_end(self, standard: list[int], engine: str) -> int:
         """The command's exit status, or minus the signal that killed it."""
@@ -64,6 +78,7 @@ class _Run:
         blocked = signals.block(job.FORWARDED)
         control, theirs = Channel.pair()
         self._events, reports = Channel.pair()
+        self._reports = reports
         owner = Owner(control)
         runner = owner.new_runner()  # Ordered ahead, so that it is the supervisor's first act.
         door = Doorman(policy, reports, attended=terminal is not None and job.is_attended())
@@ -83,16 +98,22 @@ class _Run:
         try:
             shown, withheld = policy.environment.screen(environ)
             fds = {fd: fd for fd in standard}
+            if policy.is_limited:
+                from stockade.linux.warden import Warden
+
+                runner.warden = Warden(policy.limits, owner, runner, self._on_limit)
             runner.request(self._argv[0], self._argv, shown, policy.cwd, fds, group="job", blocked=blocked)
             owner.await_ready()
+            self._log = _open_log(policy, environ)  # While the runner is being confined.
+            self._log.started(owner.mode, "", self._options(), self._argv)
             self._reporter.denials = Denials(
-                policy, self._argv, policy.cwd, withheld, hears_reads=owner.hears_reads
+                policy, self._argv, policy.cwd, withheld, hears_reads=owner.hears_reads, log=self._log
             )
             door.open(self._loop, sandbox)
             self._add_services(owner, door)
             self._loop.watch(self._events.fileno(), lambda _: self._take_events())
             self._loop.watch(control.fileno(), lambda _: self._on_killed())  # It says nothing more.
-            status = self._follow(runner.started(), runner.channel, terminal)
+            status = runner.status(self._follow(runner.started(), runner.channel, terminal))
         except OutOfDateError:
             raise ConfinementError(
                 "cannot confine: the sandbox ended before the command could start"
@@ -102,10 +123,14 @@ class _Run:
         finally:
             self._withdraw_question()
             sandbox.end()
+        if runner.warden:
+            runner.warden.wait()
         self._take_events()
-        if self._crash:
-            say(self._crash)
+        if status is None:
+            say("a process of the sandbox itself was killed, so the command was too")
+            status = -_signal.SIGKILL
         self._reporter.finish(status)
+        self._log.ended(status)
         return status
 
     def _add_services(self, owner: Owner, door: Doorman) -> None:
@@ -124,10 +149,10 @@ class _Run:
             from stockade.asking.asker import Asker
             from stockade.cli.asking import SharedTerminal
 
-            self._asker = Asker(self._policy, say)
+            self._asker = Asker(self._policy, self._log, say)
             if self._terminal is not None and job.is_attended():
                 self._shared = SharedTerminal(self._terminal, self._supervisor)
-        settled = self._status is not None or self._reporter.denials.has(fields)
+        settled = self._over or self._reporter.denials.has(fields)
         self._asker.answer(fields, pipe, self._shared, refused_before=settled)
 
     def _withdraw_question(self) -> None:
@@ -135,11 +160,14 @@ class _Run:
             self._shared.withdraw()
 
     def _on_killed(self) -> None:
-        if self._status is None:
-            self._crash = "a process of the sandbox itself was killed, so the command was too"
-            self._status = -_signal.SIGKILL
+        self._over = True
 
-    def _follow(self, pidfd: int, runner: Channel, terminal: int | None) -> int:
+    def _on_limit(self, denial: Denial) -> None:
+        self._reports.send(("denial", 0, denial.as_dict()))
+        self._withdraw_question()
+
+    def _follow(self, pidfd: int, runner: Channel, terminal: int | None) -> int | None:
+        """None if the sandbox itself was killed."""
         command = job.Job(pidfd, terminal)
         gc.freeze()
         gc.enable()
@@ -159,11 +187,12 @@ class _Run:
                 command.on_stop(message[1])
             else:
                 self._status = os.waitstatus_to_exitcode(message[1])
+                self._over = True
                 self._withdraw_question()
 
         self._loop.watch(pending, on_signal)
         self._loop.watch(runner.fileno(), on_news)
-        while self._status is None:
+        while not self._over:
             self._loop.turn()
         command.reclaim_terminal()
         return self._status
@@ -176,6 +205,8 @@ class _Run:
                 return
             if message[0] == "crashed":
                 say(printable(f"the supervisor failed, which is a bug in Stockade: {message[1]}"))
+            elif message[0] == "connection":
+                self._log.connection(*message[2:])
             elif message[0] == "question":
                 self._on_question(message[2], fds[0])
             else:

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import asyncio
 import os
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
+from stockade import loading
 from stockade.integrations.hook_protocol import output
 from stockade.integrations.tools.schema import TOOLS
 from stockade.integrations.tools.toolbox import Approve, Toolbox
+from stockade.loading import Given
 from stockade.permissions import launch
 from stockade.permissions.decision import ALLOW, ASK, DENY, Decision, mode_named
 from stockade.permissions.engine import Engine
@@ -22,7 +23,8 @@ from stockade.permissions.load import build_config
 from stockade.permissions.rules import SHELLS
 from stockade.platforms import require_supported
 from stockade.policy.errors import SettingsError, StockadeError
-from stockade.settings import build_policy, load_settings
+from stockade.record.audit.writer import Log
+from stockade.settings import build_policy
 
 try:
     import claude_agent_sdk as sdk
@@ -35,7 +37,6 @@ if TYPE_CHECKING:
 
 __all__ = ["SandboxedTools", "pre_tool_use"]
 
-Given = str | os.PathLike[str] | Mapping[str, Any]
 _Judge = Callable[[Mapping[str, Any]], Decision]
 _SERVER = "stockade"
 _OURS = frozenset(f"mcp__{_SERVER}__{name}" for name in TOOLS)
@@ -51,19 +52,21 @@ class _Rules:
         trust: bool,
         mode: str | None,
     ) -> None:
-        given = [settings] if isinstance(settings, str | os.PathLike | Mapping) else settings or []
-        self.folder = os.path.abspath(os.curdir if cwd is None else cwd)
-        self.settings = load_settings(cwd=self.folder, environ=os.environ, settings=given, trust=trust)
+        self.folder = loading.folder(cwd)
+        self.settings = loading.load(cwd, settings, trust=trust)
         self.policy = build_policy(self.settings)
         self.config = build_config(self.settings, cwd_as_given=self.folder, sandbox=False)
         if mode is not None:
             self.config.mode = mode_named(mode)
         self._engine = Engine(self.config)
-        for notice in self.policy.notices:
-            warnings.warn(f"stockade: {notice}", stacklevel=3)
+        self._log = Log.of(self.policy, os.environ, lambda line: loading.warn([line]))
+        loading.warn(self.policy.notices, stacklevel=4)
 
     def decide(self, tool: str, given: Mapping[str, Any], cwd: str, mode: str | None = None) -> Decision:
-        return hold(self.policy, self._engine.decide(tool, given, mode, cwd), tool, given, cwd)
+        decision = hold(self.policy, self._engine.decide(tool, given, mode, cwd), tool, given, cwd)
+        if tool not in _OURS or decision.rule:  # Those log their own.
+            self._log.decision(tool, given, decision.as_dict())
+        return decision
 
 
 def _matcher(judge: _Judge) -> sdk.HookMatcher:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 
 from stockade.channel import MAX_DESCRIPTORS, Channel
@@ -14,8 +15,7 @@ if TYPE_CHECKING:
     import socket
     from collections.abc import Collection, Mapping, Sequence
 
-    # The modes and size as the kernel packs them, and the command's descriptors that are to lead there.
-    Terminal = tuple[bytes, bytes, list[int]]
+    from stockade.linux.warden import Warden
 
 ENDED = "the sandbox has ended, and all its commands with it"
 
@@ -32,7 +32,7 @@ class Runner:
         self.channel = channel
         self._environment: dict[str, str] | None = None
         self._delivered = True
-        self.terminal: list[int] = []  # Both ends of the one that the command has asked for, master first.
+        self.warden: Warden | None = None
 
     def request(
         self,
@@ -45,11 +45,11 @@ class Runner:
         umask: int = -1,
         group: str = "group",
         blocked: Collection[int] = (),
-        terminal: Terminal | None = None,
+        terminal: int | None = None,
     ) -> None:
         """`fds` maps the command's descriptors to ours. `group` is "group", "session" or a terminal "job".
 
-        With `terminal`, the command gets a new terminal of its own.
+        `terminal` is one of the command's descriptors, which is to be its controlling terminal.
         """
         if len(fds) > MAX_DESCRIPTORS:
             raise ValueError(f"at most {MAX_DESCRIPTORS} descriptors can be passed to a command")
@@ -62,6 +62,20 @@ class Runner:
             self._delivered = False  # `started` finds out why.
         self._environment = environment
 
+    def handle(self) -> int:
+        """A pidfd of the runner itself. Ask before `request`."""
+        try:
+            self.channel.send(("handle",))
+        except ConnectionError:
+            self._delivered = False
+        if (pidfd := self.started()) < 0:
+            raise OutOfDateError
+        return pidfd
+
+    def status(self, own: int | None) -> int | None:
+        """What to report for the command: its `own` status, unless a limit ended it."""
+        return self.warden.status(own) if self.warden else own
+
     def started(self) -> int:
         """A pidfd of the command; -1 if the runner was killed. Raises OSError as execve(2) would."""
         message, fds = self.channel.receive()
@@ -73,7 +87,6 @@ class Runner:
             raise ConfinementError(f"cannot confine: {message[2]}: {os.strerror(message[1])}")
         if message[0] == "failed":
             raise OSError(message[1], os.strerror(message[1]), message[2])
-        self.terminal = fds[1:]
         return fds[0]
 
 
@@ -106,14 +119,22 @@ class Owner:
         """A TCP socket in the sandbox's own network."""
         import socket
 
+        return socket.socket(fileno=self._borrow("socket", int(family))[0])
+
+    def terminal(self) -> list[int]:
+        """Both ends of a new terminal in the sandbox, the master first."""
+        return self._borrow("terminal", 0)
+
+    def _borrow(self, order: str, number: int) -> list[int]:
         ours, theirs = Channel.pair()
-        self._order("socket", family, theirs.fileno())
+        self._order(order, number, theirs.fileno())
         theirs.close()
-        _, fds = ours.receive()
+        message, fds = ours.receive()
         ours.close()
         if not fds:
-            raise ConnectionAbortedError(ENDED)
-        return socket.socket(fileno=fds[0])
+            code = message[0] if message else errno.ECONNABORTED
+            raise OSError(code, os.strerror(code))
+        return fds
 
     def new_runner(self) -> Runner:
         number = next(self._numbers, 0)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from stockade.channel import Channel
 
 _IGNORED_BY_PYTHON = (_signal.SIGPIPE, _signal.SIGXFSZ)
-TCSETS, TIOCSWINSZ, _TIOCSCTTY = 0x5402, 0x5414, 0x540E  # asm-generic/ioctls.h
+_TIOCSCTTY = 0x540E  # asm-generic/ioctls.h
 
 
 class Runner:
@@ -51,38 +51,35 @@ class Runner:
             request, fds = channel.receive()
             if not request:
                 return
+            if len(request) == 1:
+                _send_handle(channel, "handle", os.getpid())
+                continue
             if any(_modified(folder) != time for folder, time in listed.items()):
                 channel.send(("stale",))  # The host has changed a folder, so the rights are out of date.
                 return
             listed = self._listed
             program, argv, env, cwd, targets, umask, group, mask, terminal = request
-            ends: list[int] = []
             if env is not None:
                 self._adjust(env)
                 self._environment = {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
             try:
                 os.chdir(cwd)
                 os.umask(usual_umask if umask < 0 else umask)
-                if terminal:
-                    ends = _new_terminal(*terminal[:2])
-                    fds += [os.dup(ends[1]) for _ in terminal[2]]
-                    targets += terminal[2]
+                if terminal is not None:  # It becomes this session's, so no other command can follow.
+                    fcntl.ioctl(fds[targets.index(terminal)], _TIOCSCTTY, 0)
                 pid = self._spawn(program, argv, _wire(fds, targets), group, mask)
+                if terminal is not None:
+                    _put_in_foreground(fds[targets.index(terminal)], pid)
             except OSError as error:
                 channel.send(("failed", error.errno, error.filename))
-                if terminal:
+                if terminal is not None:
                     return
                 continue
             finally:
                 for fd in fds:
                     os.close(fd)
-            handle = kernel.pidfd_open(pid)
-            if ends:
-                _put_in_foreground(ends[1], pid)
-            channel.send(("started",), [handle, *ends])
-            for fd in (handle, *ends):
-                os.close(fd)
-            if not _follow(channel, pid, reusable=not ends):
+            _send_handle(channel, "started", pid)
+            if not _follow(channel, pid, reusable=terminal is None):
                 return
 
     def _spawn(
@@ -122,12 +119,10 @@ class Runner:
         raise OSError(failure, os.strerror(failure), os.fsdecode(program))
 
 
-def _new_terminal(modes: bytes, size: bytes) -> list[int]:
-    """Make one, and make it this session's. So the runner can serve no other command."""
-    master, slave = os.openpty()
-    for request, value in ((TCSETS, modes), (TIOCSWINSZ, size), (_TIOCSCTTY, bytes(0))):
-        fcntl.ioctl(slave, request, value or 0)
-    return [master, slave]
+def _send_handle(channel: Channel, word: str, pid: int) -> None:
+    handle = kernel.pidfd_open(pid)
+    channel.send((word,), [handle])
+    os.close(handle)
 
 
 def _put_in_foreground(terminal: int, group: int) -> None:

@@ -19,6 +19,8 @@ from stockade.policy.variables import adjust_environment
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+
     from stockade.linux.broker import Broker
     from stockade.linux.engine import Engine
 
@@ -74,7 +76,9 @@ class Supervisor:
         if order == "remember":
             _notify(fds[0], self._engine.remember(command))
         elif order == "socket":
-            _lend_socket(Channel(fds[0]), command)
+            _lend(Channel(fds[0]), lambda: [_socket.socket(command).detach()])
+        elif order == "terminal":
+            _lend(Channel(fds[0]), os.openpty)
         elif order == "runner":
             self._fork_runner(command, fds[0])
         elif order == "refresh":
@@ -177,11 +181,14 @@ def _notify(pipe: int, problem: str = "") -> None:
     os.close(pipe)
 
 
-def _lend_socket(channel: Channel, family: int) -> None:
+def _lend(channel: Channel, make: Callable[[], Iterable[int]]) -> None:
     try:
-        _hand_over(channel, ("socket",), [_socket.socket(family).detach()])
+        try:
+            _hand_over(channel, (0,), [*make()])
+        except OSError as error:
+            channel.send((error.errno,))
     except OSError:
-        pass  # Closing tells the owner so.
+        pass  # The owner stopped waiting.
     channel.close()
 
 

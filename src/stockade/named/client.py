@@ -23,7 +23,7 @@ _PATIENCE_SECONDS = 10.0
 def require_linux() -> None:
     if sys.platform != "linux":
         raise ConfinementError(
-            "named sandboxes need Linux; use `stockade run`, with `--profile` for an agent"
+            "this needs Linux; use `stockade run` with no --name, and --profile for an agent"
         )
 
 

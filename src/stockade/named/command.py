@@ -2,64 +2,81 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 import select
 import signal
+import termios
 import threading
 from collections.abc import Mapping
 from typing import Any
 
+from stockade.api.session import Session
 from stockade.asking.question import Question
 from stockade.channel import Channel
 from stockade.linux.owner import Runner
-from stockade.named.generations import Generation
+from stockade.policy.model import Policy
 from stockade.record.denials import Denials
 
 
 class Command:
     """`order` is what `cli/join.py` sends. If that process dies, the command's whole tree is ended."""
 
-    def __init__(self, generation: Generation, joiner: Channel, order: Mapping[str, Any]) -> None:
-        self._generation = generation
-        self._session = generation.session
+    def __init__(self, session: Session, policy: Policy, joiner: Channel, order: Mapping[str, Any]) -> None:
+        self._session = session
+        self._policy = policy
         self._joiner = joiner
         self._order = order
+        self._terminal: list[int] = []
         self._asking = threading.Lock()
         self._attended: bool = order["attended"]
 
     def run(self, fds: list[int]) -> None:
         """Returns when the command, and all that it left running, has ended. Closes `fds`."""
-        order, session = self._order, self._session
+        handles: list[int] = []
         try:
-            runner, pidfd, log = session.start(
-                order["argv"][0],
-                order["argv"],
-                self._generation.policy.environment.screen(order["environ"]),
-                order["cwd"],
-                dict(zip(order["targets"], fds, strict=True)),
-                self._ask,
-                umask=order["umask"],
-                group="job",
-                blocked=order["blocked"],
-                terminal=order["terminal"],
-                shown=order["shown"],
-            )
-        except OSError as error:
-            self._tell(("failed", error.errno, error.filename))
-            return
-        finally:
-            while fds:
-                os.close(fds.pop())
-        handles = [pidfd, *runner.terminal] if pidfd >= 0 else []
-        self._tell(("started",), handles)
-        try:
+            try:
+                runner, pidfd, log = self._start(dict(zip(self._order["targets"], fds, strict=True)))
+            except OSError as error:
+                self._tell(("failed", error.errno, error.filename))
+                return
+            finally:
+                while fds:
+                    os.close(fds.pop())
+            handles += [pidfd] * (pidfd >= 0)
+            self._tell(("started",), handles and handles + self._terminal)
             self._see_out(runner, log)
         finally:
-            for fd in handles:
+            for fd in handles + self._terminal:
                 os.close(fd)
 
+    def _start(self, fds: dict[int, int]) -> tuple[Runner, int, Denials]:
+        order, on_terminal = self._order, [None]
+        if order["terminal"]:
+            modes, size, on_terminal = order["terminal"]
+            _, slave = self._terminal = self._session.owner.terminal()
+            fcntl.ioctl(slave, termios.TCSETS, modes)
+            fcntl.ioctl(slave, termios.TIOCSWINSZ, size)
+            fds |= dict.fromkeys(order["terminal"][2], slave)
+        self._session.log.scrubber.learn(order["environ"], self._policy)
+        return self._session.start(
+            order["argv"][0],
+            order["argv"],
+            self._policy.environment.screen(order["environ"]),
+            order["cwd"],
+            fds,
+            self._ask,
+            order["shown"],
+            self._policy,
+            umask=order["umask"],
+            group="job",
+            blocked=order["blocked"],
+            terminal=on_terminal[0],
+        )
+
     def _see_out(self, runner: Runner, log: Denials) -> None:
-        status, idle = self._follow(runner)
+        own, idle = self._follow(runner)
+        status = self._session.conclude(runner, log, own)
         self._attended = False
         if self._session.publisher:
             self._session.publisher.look()
@@ -70,7 +87,7 @@ class Command:
             self._session.release(runner)
         self._tell(("exited", status, denials))
         if not idle:
-            _outlast(runner)
+            _outlast(runner, self._terminal)
 
     def _follow(self, runner: Runner) -> tuple[int | None, bool]:
         """The status, or None if the sandbox itself was killed; and whether the runner is free again."""
@@ -105,10 +122,10 @@ class Command:
             pass  # It has died, which `_follow` hears.
 
 
-def _outlast(runner: Runner) -> None:
+def _outlast(runner: Runner, terminal: list[int]) -> None:
     """Wait for what the command left running. Its terminal is drained, or a server would stall."""
     poll = select.poll()
-    for each in (runner.channel.fileno(), *runner.terminal[:1]):
+    for each in (runner.channel.fileno(), *terminal[:1]):
         poll.register(each, select.POLLIN)
     while True:
         if runner.channel.fileno() in dict(poll.poll()):
@@ -116,9 +133,9 @@ def _outlast(runner: Runner) -> None:
                 break
             continue
         try:
-            os.read(runner.terminal[0], 1 << 16)
+            os.read(terminal[0], 1 << 16)
         except BlockingIOError:
             continue
         except OSError:
-            poll.unregister(runner.terminal[0])
+            poll.unregister(terminal[0])
     runner.channel.close()

@@ -18,7 +18,18 @@ from stockade.policy.model import Policy
 from stockade.publishing import Publisher
 from stockade.settings import Settings, build_policy, load_settings
 
-_LIVE = ("network", "environment", "notices", "ignore_violations", "local_binding", "run", "files", "devices")
+_LIVE = (
+    "network",
+    "environment",
+    "notices",
+    "ignore_violations",
+    "local_binding",
+    "run",
+    "files",
+    "devices",
+    "is_limited",
+    "_limits",
+)
 
 
 class Generation:
@@ -26,11 +37,11 @@ class Generation:
 
     settings: Settings
 
-    def __init__(self, policy: Policy, engine: str, granted: set[str]) -> None:
+    def __init__(self, policy: Policy, engine: str, granted: set[str], label: tuple[str, str]) -> None:
         self.fixed = _fixed_part(policy)
         self.hosts = pickle.dumps((policy.network, policy.local_binding))
         self.policy = policy
-        self.session = Session(policy, engine, lambda _: None, granted)
+        self.session = Session(policy, engine, lambda _: None, granted, label)
         self.users = 0
         self.bridge: Publisher | None = None
 
@@ -71,7 +82,8 @@ def _fixed_part(policy: Policy) -> object:
 class Generations:
     """`recipe` holds `load_settings`'s arguments. Safe to use from many threads."""
 
-    def __init__(self, recipe: Mapping[str, Any], engine: str) -> None:
+    def __init__(self, label: tuple[str, str], recipe: Mapping[str, Any], engine: str) -> None:
+        self._label = label
         self._recipe = recipe
         self._engine = engine
         self._granted: set[str] = set()
@@ -81,10 +93,9 @@ class Generations:
         self.all: list[Generation] = []
         self.policies: list[Policy] = []  # The first of each generation that there has been.
 
-    def load(self, environ: Mapping[str, str] | None = None) -> tuple[Settings, Policy]:
-        """As the files are now. Raises SettingsError."""
-        if environ is not None:
-            self._recipe = {**self._recipe, "environ": environ}
+    def load(self, changes: Mapping[str, Any] | None = None) -> tuple[Settings, Policy]:
+        """As the files are now, with `changes` to the recipe. Raises SettingsError."""
+        self._recipe = {**self._recipe, **(changes or {})}
         settings = load_settings(**self._recipe)
         return settings, build_policy(settings)
 
@@ -100,13 +111,13 @@ class Generations:
 
     @contextmanager
     def use(
-        self, environ: Mapping[str, str] | None = None, *, quietly: bool = False
-    ) -> Iterator[tuple[Generation, list[str]]]:
+        self, changes: Mapping[str, Any] | None = None, *, quietly: bool = False
+    ) -> Iterator[tuple[Generation, Policy, list[str]]]:
         """The generation with today's policy, and what to tell the user. `quietly` saves that up."""
         with self._lock:
             if self._closed:
                 raise ConnectionAbortedError
-            settings, policy = self.load(environ)
+            settings, policy = self.load(changes)
             self._follow(policy)
             self._untold += self._renew(policy)
             notices, self._untold = ([], self._untold) if quietly else (self._untold, [])
@@ -116,7 +127,7 @@ class Generations:
             generation.policy = generation.session.policy = policy
             generation.users += 1
         try:
-            yield generation, notices
+            yield generation, policy, notices
         finally:
             with self._lock:
                 generation.users -= 1
@@ -127,7 +138,7 @@ class Generations:
         notices = [line for line in policy.notices if not last or line not in last.policy.notices]
         if last and last.session.is_alive and last.fixed == _fixed_part(policy):
             return notices
-        self.all.append(Generation(policy, self._engine, self._granted))
+        self.all.append(Generation(policy, self._engine, self._granted, self._label))
         self.policies.append(policy)
         if last:
             cause = "the file rules have changed" if last.session.is_alive else "the sandbox was killed"

@@ -34,10 +34,11 @@ class Keeper:
     def __init__(self, post: Post, recipe: Mapping[str, Any], options: str, engine: str, idle: float) -> None:
         self.name = os.path.basename(post.folder)
         self.project: str = recipe["cwd"]
-        self.generations = Generations(recipe, engine)
+        self.generations = Generations((self.name, options), recipe, engine)
         self.handlers: dict[str, Handler] = {"run": self._join, "status": self._status, "stop": self._stop}
         self._post = post
         self._options = options
+        self._rules = recipe["options"]
         self._idle = idle
         self._started = time.time()
         self._lock = threading.Lock()
@@ -132,13 +133,20 @@ class Keeper:
                 os.close(fd)
         return True
 
-    def _join(self, client: Channel, fds: list[int], options: str, order: Mapping[str, Any]) -> None:
+    def _join(
+        self,
+        client: Channel,
+        fds: list[int],
+        options: str,
+        limits: Mapping[str, list[str]],
+        order: Mapping[str, Any],
+    ) -> None:
         """The settings are read as the joiner would read them, so it gets no more than it would alone."""
         self._require_same_project(order["cwd"])
         if options != self._options:
             ours, theirs = (each or "no options" for each in (self._options, options))
             raise self._mismatch(f"was started with {ours}, not with {theirs}; give the same options")
-        self.run(client, fds, order, order["environ"])
+        self.run(client, fds, order, {"environ": order["environ"], "options": {**self._rules, **limits}})
 
     def _require_same_project(self, cwd: str) -> None:
         if cwd == self.project:
@@ -157,12 +165,12 @@ class Keeper:
         client: Channel,
         fds: list[int],
         order: Mapping[str, Any],
-        environ: Mapping[str, str] | None = None,
+        changes: Mapping[str, Any] | None = None,
     ) -> None:
-        with self.generations.use(environ) as (generation, notices):
+        with self.generations.use(changes) as (generation, policy, notices):
             client.send(("accepted", notices, self.project, generation.session.engine))
             try:
-                Command(generation, client, order).run(fds)
+                Command(generation.session, policy, client, order).run(fds)
             finally:
                 self._last_used = time.monotonic()
 

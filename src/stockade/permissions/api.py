@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from stockade import loading
+from stockade.decisions import decision_log
+from stockade.loading import Given
 from stockade.permissions import launch
 from stockade.permissions.decision import Decision, mode_named
 from stockade.permissions.engine import Engine
 from stockade.permissions.load import build_config
-from stockade.settings import load_settings
 
 if TYPE_CHECKING:
     from stockade.permissions.auto import Classifier
-
-Given = str | os.PathLike[str] | Mapping[str, Any]
 
 
 class Permissions:
@@ -38,15 +37,13 @@ class Permissions:
         classifier: Classifier | None = None,
         interactive: bool = True,
     ) -> None:
-        given = [settings] if isinstance(settings, str | os.PathLike | Mapping) else settings or []
-        folder = os.path.abspath(os.curdir if cwd is None else cwd)
-        loaded = load_settings(cwd=folder, environ=os.environ, settings=given, trust=trust)
-        config = build_config(loaded, cwd_as_given=folder, sandbox=sandbox)
+        loaded = loading.load(cwd, settings, trust=trust)
+        config = build_config(loaded, cwd_as_given=loading.folder(cwd), sandbox=sandbox)
         if mode is not None:
             config.mode = mode_named(mode)
-        for notice in loaded.notices:
-            warnings.warn(f"stockade: {notice}", stacklevel=2)
+        loading.warn(loaded.notices)
         self._engine = Engine(config, classifier, interactive=interactive)
+        self._log = decision_log(loaded, lambda line: loading.warn([line]))
 
     def check(
         self,
@@ -63,7 +60,9 @@ class Permissions:
         of Anthropic's Messages API. The classifier gets only the user's text and the tool calls in it.
         """
         folder = None if cwd is None else os.path.join(self._engine.config.cwd, cwd)
-        return self._engine.decide(tool_name, tool_input, mode, folder, messages)
+        decision = self._engine.decide(tool_name, tool_input, mode, folder, messages)
+        self._log.decision(tool_name, tool_input, decision.as_dict())
+        return decision
 
     def require_startable(self, mode: str | None = None, *, confined: bool = False) -> None:
         """Raises StockadeError if an agent must not start in this mode. Call it before starting one.

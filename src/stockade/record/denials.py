@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
     from stockade.policy.model import Policy
+    from stockade.record.audit.writer import Log
 
 MAX_RECORDS = 10_000
 _MAX_WORDS = 1_000
@@ -32,9 +33,11 @@ class Denials:
         withheld: Mapping[str, Verdict],
         *,
         hears_reads: bool,
+        log: Log | None = None,
     ) -> None:
+        self._log = log
+        self.argv = argv
         self._policy = policy
-        self._argv = argv
         self._cwd = cwd
         self._withheld = withheld
         self._hears_reads = hears_reads
@@ -46,7 +49,7 @@ class Denials:
         return len(self._records)
 
     def _line(self) -> str:
-        return os.fsdecode(b" ".join(self._argv))
+        return os.fsdecode(b" ".join(self.argv))
 
     def has(self, fields: Mapping[str, str]) -> bool:
         return (fields["kind"], fields["target"]) in self._records
@@ -57,11 +60,12 @@ class Denials:
             line, rules = self._line(), self._policy.ignore_violations
             self._ignored = [text for part in rules if part == "*" or part in line for text in rules[part]]
         key = (denial.kind, denial.target)
-        if key in self._records or any(text in " ".join(key) for text in self._ignored):
-            return False
-        if len(self._records) >= MAX_RECORDS:
+        unwanted = len(self._records) >= MAX_RECORDS or any(text in " ".join(key) for text in self._ignored)
+        if key in self._records or (unwanted and denial.kind != "limit"):
             return False
         self._records[key] = denial
+        if self._log:
+            self._log.refusal(denial)
         return True
 
     def complete(self) -> list[Denial]:
@@ -78,7 +82,7 @@ class Denials:
         files, home = self._policy.files, self._policy.home
         found = []
         line = self._line().replace("${HOME}", "~").replace("$HOME", "~").replace('"/', "/")
-        whole = [os.fsdecode(word) for word in self._argv[1:_MAX_WORDS]]
+        whole = [os.fsdecode(word) for word in self.argv[1:_MAX_WORDS]]
         for word in dict.fromkeys(whole + line.translate(_SEPARATORS).split()[:_MAX_WORDS]):
             path = os.path.join(self._cwd, home + word[1:] if word.startswith("~/") else word)
             if os.path.exists(path):

@@ -22,7 +22,7 @@ def summarise(denials: Sequence[Denial]) -> list[str]:
     groups: dict[tuple[str, str, str], list[Denial]] = {}
     for denial in denials:
         # Python tries to cache bytecode beside every module that it imports, and does without.
-        if denial.kind != "env" and "/__pycache__" not in denial.target:
+        if denial.kind not in ("env", "limit") and "/__pycache__" not in denial.target:
             groups.setdefault((denial.kind, denial.reason, denial.rule), []).append(denial)
     lines = []
     for first, *others in list(groups.values())[:_MAX_GROUPS]:
@@ -40,6 +40,11 @@ def summarise(denials: Sequence[Denial]) -> list[str]:
         lines.append(
             f"withheld {_listed([each.target for each in withheld])}; to pass one: {withheld[0].fix}"
         )
+    lines += [
+        f"ended the command and all that it started: {each.reason} ({each.rule}; {each.source})"
+        for each in denials
+        if each.kind == "limit"
+    ]
     return [printable(line) for line in lines]
 
 

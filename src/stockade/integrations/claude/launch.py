@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import os
 import shlex
-import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import stockade
-from stockade import imports
+from stockade.own_command import own_command
 from stockade.policy.errors import ConfinementError, SettingsError
 from stockade.policy.model import Policy
 from stockade.policy.text import printable
@@ -18,11 +16,6 @@ from stockade.settings import Settings
 # These switch hooks off, or let the session outlive its sandbox.
 _UNGUARDED = ("--bare", "--safe-mode", "--bg", "--background", "--tmux", "--desktop")
 _HOOK_SECONDS = 60
-# As in `api/session.py`, only the package itself comes from its folder. Nothing comes from the environment.
-_PROGRAM = (
-    "import sys; sys.path.append({folder!r}); import stockade; sys.path[-1:] = {path!r}; "
-    "from stockade.cli import main; main({entry})"
-)
 
 
 def options_in(args: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -72,19 +65,13 @@ def find_client(policy: Policy) -> str:
     raise ConfinementError(printable(problem))
 
 
-def _python(entry: str) -> list[str]:
-    folder = os.path.dirname(os.path.dirname(stockade.__file__))
-    installed = [each for each in dict.fromkeys(imports.search_path()) if each.endswith("-packages")]
-    return [sys.executable, "-I", "-S", "-c", _PROGRAM.format(folder=folder, path=installed, entry=entry)]
-
-
 def write_prefix(folder: str) -> str:
     """In the sandbox's own folder, which no command can reach."""
     path = f"{folder}/prefix"
     if " -" in path:  # The client cuts the value there.
         raise SettingsError(printable(f'Claude Code cannot use {path}, which holds " -"; set XDG_STATE_HOME'))
     with open(path, "x", errors="surrogateescape") as file:
-        file.write(f'#!/bin/sh\nexec {shlex.join([*_python(repr("prefix")), folder])} "$@"\n')
+        file.write(f'#!/bin/sh\nexec {shlex.join([*own_command("prefix"), folder])} "$@"\n')
         os.fchmod(file.fileno(), 0o700)
     if not os.access(path, os.X_OK):
         raise SettingsError(
@@ -99,7 +86,7 @@ def client_settings(settings: Settings, folder: str, prefix: str) -> dict[str, A
     for source in reversed(settings.sources):
         if source.scope == "flag" and source.name in (source.path, "--settings") and not source.srt:
             merged = _merge(merged, _anchored(source.document, source.anchor))
-    program, *args = [*_python(repr("hook")), "--name", folder]
+    program, *args = [*own_command("hook"), "--name", folder]
     hook = {
         "type": "command",
         "command": program,

@@ -16,6 +16,7 @@ from stockade.permissions.decision import DENY, Decision
 from stockade.permissions.held import targets
 from stockade.permissions.rules import EDITORS, SHELLS
 from stockade.policy.text import printable
+from stockade.record import host_runs
 
 _RETRY = (
     "if it has to run outside, repeat it with dangerouslyDisableSandbox: true, and a person will be asked"
@@ -41,19 +42,21 @@ class Service:
     def _hold(self, client: Channel, _: list[int]) -> None:
         """The session lasts as long as `stockade claude` keeps this connection."""
         try:
-            with self._keeper.generations.use() as (generation, notices):
+            with self._keeper.generations.use() as (generation, _policy, notices):
                 client.send(("ready", notices, generation.session.engine))
             while client.receive()[0]:
-                client.send(("runs", [policy.run for policy in self._keeper.generations.policies]))
+                policies = self._keeper.generations.policies
+                self._keeper.generations.close()
+                client.send(("ended", [line for policy in policies for line in host_runs.summary(policy)]))
         finally:
             self._keeper.end()
 
     def _hook(self, client: Channel, _: list[int], data: bytes, prefix: str) -> None:
         """`prefix` is the client's own value. Its hooks and its commands get the same environment."""
         call = HookCall(data, "the call")
-        with self._keeper.generations.use(quietly=True) as (generation, _notices):
+        with self._keeper.generations.use(quietly=True) as (generation, policy, _notices):
             settings = generation.settings
-            decision = judge(call, settings, lambda: generation.policy, confined=True)
+            decision = judge(call, settings, lambda: policy, confined=True)
             cwd = call.cwd or self._keeper.project
             self._may_retry = settings.first("sandbox.allowUnsandboxedCommands") is not False
             if decision.decision == DENY:
@@ -68,10 +71,11 @@ class Service:
                 )
                 if not decision.sandboxed:
                     decision.reason += "; it will run outside the sandbox"
-            elif call.tool in EDITORS and generation.policy.undoable:
-                paths = targets(generation.policy, call.tool, call.given, cwd)
+            elif call.tool in EDITORS and policy.undoable:
+                paths = targets(policy, call.tool, call.given, cwd)
                 if problem := next(filter(None, map(generation.session.owner.remember, paths)), None):
                     decision = Decision(DENY, printable(f"the change could not be undone: {problem}"))
+            generation.session.log.decision(call.tool, call.given, decision.as_dict())
         client.send(("answer", json.dumps(answer(call, decision))))
 
     def _leave(self, client: Channel, _: list[int], command: str, cwd: str) -> None:

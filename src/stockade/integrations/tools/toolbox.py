@@ -24,6 +24,7 @@ from stockade.policy.errors import StockadeError
 from stockade.policy.paths import within
 from stockade.policy.text import printable, quoted
 from stockade.policy.verdict import Denial
+from stockade.record.audit.writer import Log
 from stockade.record.summary import summarise, unfinished_checkout
 
 if TYPE_CHECKING:
@@ -68,6 +69,9 @@ class Toolbox:
         config.mode = config.mode if mode is None else mode_named(mode)
         launch.require_startable(config, confined=True)
         self._engine = Engine(config)
+        self._log = Log.of(
+            policy, os.environ, lambda _: None
+        )  # The sandbox says so, if it cannot be written.
         self._policy = policy
         self._cwd = policy.cwd
         self._clock = command.Clock()
@@ -113,6 +117,7 @@ class Toolbox:
         """Raises RefusedError unless each spelling of the call is allowed, or a person agrees to the last."""
         decisions = (self._engine.decide(tool, each, cwd=cwd) for each in spellings)
         decision = max(decisions, key=lambda each: (ALLOW, ASK, DENY).index(each.decision))
+        self._log.decision(tool, spellings[-1], decision.as_dict())
         if decision.allowed:
             return
         if decision.decision == DENY:

@@ -1,0 +1,79 @@
+"""Holds one command's whole tree to the limits, from outside the sandbox."""
+
+from __future__ import annotations
+
+import os
+import select
+import signal
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+
+from stockade.linux.census import Census
+from stockade.linux.cgroups import Group
+from stockade.linux.owner import Owner, Runner
+from stockade.linux.processes import host_pid
+from stockade.policy.limits import Limits
+from stockade.policy.verdict import Denial, Verdict
+
+TIMED_OUT, KILLED = 124, 128 + signal.SIGKILL  # As timeout(1) and a shell have them.
+_LOOK_SECONDS = 0.01
+_NAMES = {"timeout": "time limit", "memory": "memory limit", "processes": "limit on processes and threads"}
+
+
+class Warden:
+    """Make one before the runner starts its command. The runner must serve no other."""
+
+    def __init__(
+        self, limits: Limits, owner: Owner, runner: Runner, report: Callable[[Denial], object]
+    ) -> None:
+        self._limits = limits
+        self._report = report
+        self._kill = partial(owner.kill, runner)
+        self._pidfd = runner.handle()
+        self._group = Group.around(host_pid(self._pidfd), limits)
+        counted = limits.memory or limits.processes
+        self._meter = self._group or (Census(host_pid(self._pidfd), limits) if counted else None)
+        self._lock = threading.Lock()
+        self._status: int | None = None
+        self._thread = threading.Thread(target=self._watch, name="stockade-limits", daemon=True)
+        self._thread.start()
+
+    def status(self, own: int | None) -> int | None:
+        """The command's status, given its own. The kernel may have ended it before we looked."""
+        if self._group and (limit := self._group.breached()):
+            self._end(limit)
+        with self._lock:
+            return self._status or own
+
+    def wait(self) -> None:
+        """Call once the runner has gone, for the control group to be removed."""
+        self._thread.join()
+
+    def _watch(self) -> None:
+        deadline = time.monotonic() + (self._limits.timeout or float("inf"))
+        gone = select.poll()
+        gone.register(self._pidfd, select.POLLIN)
+        pause = _LOOK_SECONDS if self._meter else 3600.0
+        while True:
+            has_gone = gone.poll(max(min(deadline - time.monotonic(), pause), 0) * 1000)
+            limit = self._meter.breached() if self._meter else None
+            if limit or (not has_gone and time.monotonic() >= deadline):
+                self._end(limit or "timeout")
+            elif not has_gone:
+                continue
+            break
+        os.close(self._pidfd)
+        if self._group:
+            self._group.remove()
+
+    def _end(self, limit: str) -> None:
+        with self._lock:
+            if self._status is None:
+                self._status = TIMED_OUT if limit == "timeout" else KILLED
+                rule = getattr(self._limits, f"{limit}_rule")
+                means = "" if limit == "timeout" else ", in a cgroup" if self._group else ", as sampled"
+                verdict = Verdict.deny(f"it reached its {_NAMES[limit]} of {rule.text}{means}", rule)
+                self._report(Denial.of("limit", limit, verdict))
+                self._kill()

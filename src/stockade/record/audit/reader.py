@@ -1,0 +1,104 @@
+"""Reads records back, while writers add to them and whatever a crash has left."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from stockade.policy.errors import StockadeError
+from stockade.policy.text import printable
+from stockade.record.audit import writer
+
+Record = dict[str, Any]
+_START = b'{"version": '  # A quote inside a string is escaped, so this stands only at a record's start.
+_ALWAYS = {"version", "time", "kind", "run", "project"}
+
+
+class Reader:
+    """Each call of `new` gives what has been added since the last."""
+
+    def __init__(self, state: str) -> None:
+        self._folder = writer.folder(state)
+        self._offsets: dict[tuple[int, bytes], int] = {}
+
+    def new(self, containing: str = "") -> Iterator[Record]:
+        """`containing` is a quick first filter, on the text of a line."""
+        wanted, offsets = containing.encode(), {}
+        for file in self._open_all():
+            with file:
+                # A segment is renamed when it is full, and its inode is reused once it has been removed.
+                identity = (os.fstat(file.fileno()).st_ino, file.readline())
+                file.seek(self._offsets.get(identity, 0))
+                data = file.read()
+                whole = data[: data.rfind(b"\n") + 1]
+                offsets[identity] = file.tell() - len(data) + len(whole)
+            for line in whole.splitlines():
+                if wanted in line and (record := _parse(line)):
+                    yield record
+        self._offsets = offsets
+
+    def _open_all(self) -> list[Any]:
+        """Opened together, and again if a segment was set aside meanwhile, so that none is missed."""
+        while True:
+            files = []
+            try:
+                names = writer.segments(self._folder)
+                for name in names:
+                    if os.path.exists(path := f"{self._folder}/{name}"):
+                        files.append(open(path, "rb"))  # noqa: SIM115
+                if names == writer.segments(self._folder):
+                    return files
+            except FileNotFoundError:
+                if not os.path.isdir(self._folder):
+                    return []
+            except OSError as error:
+                fix = "run this outside the sandbox, as the user who owns it"
+                raise StockadeError(
+                    printable(f"cannot read {self._folder} ({error.strerror}); {fix}")
+                ) from None
+            for file in files:
+                file.close()
+
+
+def _parse(line: bytes) -> Record | None:
+    """None for what is no record. A torn one has the next behind it, on the same line."""
+    try:
+        record = json.loads(line[max(line.rfind(_START), 0) :])
+    except (ValueError, RecursionError):
+        return None
+    return record if isinstance(record, dict) and record.keys() >= _ALWAYS else None
+
+
+def describe(record: Record) -> str:
+    """One line for a person. Nothing in it can act on a terminal."""
+    fields: dict[str, Any] = {**record, "command": shlex.join(record.get("command") or ())}
+    form = _FORMS.get(record.get("event") or record["kind"], "")
+    if record.get("event") == "start" and not fields["command"]:
+        form = (
+            "started {name} in {project} ({engine})"
+            if record.get("name")
+            else "started in {project} ({engine})"
+        )
+    if record.get("event") == "end" and record.get("status") is None:
+        form = "ended"
+    if record["kind"] == "connection" and not record.get("program"):
+        form = "{target}"
+    try:
+        return printable(form.format_map(fields) or json.dumps(record))
+    except KeyError:
+        return printable(json.dumps(record))
+
+
+_FORMS = {
+    "start": "started in {project} ({engine}): {command}",
+    "command": "$ {command}",
+    "exit": "status {status}: {command}",
+    "end": "ended with status {status}",
+    "flood": "too many refusals and connections; for up to an hour, no more are logged",
+    "decision": "{decision} {tool} {input}: {reason}",
+    "connection": "{target} by {program}",
+    "refusal": "{action} {target}: {reason}",
+}

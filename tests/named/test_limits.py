@@ -1,0 +1,65 @@
+"""Time, memory and processes, for a command's whole tree."""
+
+import uuid
+
+import pytest
+from support.place import PYTHON, processes_with
+
+HOLD = f"{PYTHON} -Sc 'import time; held = b\"x\" * (40 << 20); time.sleep(%s)'"
+
+
+@pytest.fixture(params=["alone", "named"])
+def flags(request, dev):
+    return dev if request.param == "named" else ()
+
+
+def test_a_timeout_ends_the_whole_tree(place, flags):
+    marker = uuid.uuid4().hex
+    place.ok("true", *flags, "--timeout", "1m")
+    result = place.run(
+        f"(setsid bash -c 'exec -a {marker} sleep 30' &); trap '' TERM; sleep 30", *flags, "--timeout", "0.3"
+    )
+    assert result.returncode == 124 and "time limit of 0.3" in result.stderr and not processes_with(marker)
+
+
+def test_memory_is_summed_over_the_tree(place, flags):
+    place.ok(HOLD % 0.1, *flags, "--memory", "100M")
+    result = place.run(f"for _ in 1 2 3; do {HOLD % 20} & done; wait", *flags, "--memory", "100M")
+    assert result.returncode == 137 and "memory limit of 100M" in result.stderr
+
+
+def test_pages_that_processes_share_count_once(place):
+    place.python(
+        "import os, time; held = b'x' * (40 << 20); os.fork(); os.fork(); time.sleep(0.3)", "--memory", "100M"
+    )
+
+
+def test_a_bounded_fork_storm_is_ended(place, flags):
+    place.write(place.home / ".claude/settings.json", {"sandbox": {"maxProcesses": 20}})
+    place.ok("for _ in $(seq 10); do sleep 0.1 & done; wait", *flags)
+    result = place.run("for _ in $(seq 200); do (sleep 20 &); done; sleep 20", *flags)
+    assert (
+        result.returncode == 137
+        and "sandbox.maxProcesses" in result.stderr
+        and "settings.json" in result.stderr
+    )
+
+
+API = """
+import stockade, sys
+with stockade.Sandbox(timeout=1, memory="60M", engine=sys.argv[1]) as box:
+    for line in ("sleep 20", "true", "head -c 900M /dev/zero | tail"):
+        result = box.run(line, shell=True)
+        print(result.returncode, *(each.target for each in result.denials if each.kind == "limit"))
+"""
+
+
+def test_python_has_the_same_limits(place):
+    result = place.call([PYTHON, "-c", API, place.mode])
+    assert result.stdout == "124 timeout\n0\n137 memory\n", result.stderr
+
+
+@pytest.mark.parametrize("flag", ["--timeout=soon", "--memory=-1", "--max-processes=0"])
+def test_a_bad_limit_is_an_error(place, flag):
+    result = place.run("touch ran", flag)
+    assert result.returncode == 125 and flag.partition("=")[0] in result.stderr and not place.has("ran")
