@@ -1,18 +1,26 @@
-"""Makes a seeded sequence of file calls in the working directory, and prints each outcome and the tree."""
+"""Makes seeded sequences of file calls in the working directory.
 
+FIRST LAST prints each outcome and the tree. FIRST LAST grow makes trees, and FIRST LAST SALT changes them.
+"""
+
+import contextlib
 import ctypes
 import fcntl
 import hashlib
+import mmap
 import os
 import random
+import shutil
 import socket
 import stat
 import struct
 import sys
+import time
 
 libc = ctypes.CDLL(None, use_errno=True)
 ROOT = os.getcwd()
 NAMES = ["a", "b", "c", "d", "é", "x (deleted)"]
+ODD_NAMES = ["\udcff\\n", "new\nline", " "]
 FLAGS = [os.O_CREAT] * 3 + [
     os.O_EXCL,
     os.O_TRUNC,
@@ -182,37 +190,94 @@ def describe(folder):
             describe(path)
 
 
-if __name__ == "__main__":
-    WEIGHTS = {
-        "open": 8,
-        "write": 3,
-        "mkdir": 4,
-        "symlink": 2,
-        "link": 2,
-        "unlink": 7,
-        "rename": 4,
-        "chmod": 2,
-    }
-    WEIGHTS |= dict.fromkeys(("mkfifo", "bind", "chown", "truncate", "utime", "xattr", "umask"), 1)
-    for seed in range(*map(int, sys.argv[1:])):
-        ROOT = os.path.abspath(f"{seed}/1/2/3/4")
-        start = os.getcwd()
-        os.umask(0o22)
-        os.makedirs(ROOT)
-        os.chdir(ROOT)
-        calls = Calls(seed)
-        for step in range(300):
-            name = calls.random.choices(list(WEIGHTS), list(WEIGHTS.values()))[0]
+class Churn(Calls):
+    """Calls that mostly succeed, on what is there already."""
+
+    def relative(self):
+        folder = ""
+        while True:
             try:
-                outcome = getattr(calls, name)()
-            except OSError as error:
-                outcome = os.strerror(error.errno or 0)
-            picked = (
-                ascii(calls.picked).replace(ROOT, "").replace("n" * 299, "").replace("a/" * 2999, "")[:120]
-            )
-            print(seed, step, name, picked, ascii(outcome))
-            calls.picked.clear()
-        for fd in calls.fds:
-            os.close(fd)
-        os.chdir(start)
-        describe(str(seed))
+                there = sorted(os.listdir(folder or "."))
+            except OSError:
+                there = []
+            name = self.random.choice(there if there and self.random.random() < 0.75 else NAMES + ODD_NAMES)
+            if not os.path.isdir(folder + name) or folder.count("/") > 3 or self.random.random() < 0.3:
+                return folder + name
+            folder += name + "/"
+
+    def at(self):
+        return -100
+
+    def fill(self):
+        flags = os.O_RDWR | os.O_CREAT | os.O_NONBLOCK | self.pick(0, os.O_TRUNC, os.O_APPEND)
+        self.fds.append(os.open(self.relative(), flags, self.pick(*MODES)))
+        os.write(self.fds[-1], self.random.randbytes(self.pick(1, 5, 5000)))
+        if self.pick(True, True, False):
+            os.close(self.fds.pop())
+
+    def map(self):
+        with mmap.mmap(self.fd(), 1) as memory:
+            memory[0] ^= 1
+
+    def wipe(self):
+        if os.path.isdir(path := self.relative()):  # It would wait for ever on a FIFO.
+            shutil.rmtree(path)
+
+    def pause(self):
+        """Long enough for the journal to take closed files for finished."""
+        if self.random.random() < 0.1:
+            time.sleep(0.03)
+
+
+WEIGHTS = {"open": 8, "write": 3, "mkdir": 4, "symlink": 2, "link": 2, "unlink": 7, "rename": 4, "chmod": 2}
+WEIGHTS |= dict.fromkeys(("mkfifo", "bind", "chown", "truncate", "utime", "xattr", "umask"), 1)
+GROWING = WEIGHTS | {"fill": 12, "mkdir": 14, "unlink": 0, "link": 4}
+CHURNING = WEIGHTS | {"fill": 6, "rename": 12, "map": 1, "wipe": 1, "pause": 1}
+
+
+def churn(folder, seed, steps, weights):
+    """`..` and links lead at most a few levels up, so each seed works deep in a folder of its own."""
+    global ROOT
+    start, ROOT = os.getcwd(), os.path.abspath(f"{folder}/1/2/3/4")
+    os.umask(0o22)
+    os.makedirs(ROOT, exist_ok=True)
+    os.chdir(ROOT)
+    calls = Churn(seed)
+    for _ in range(steps):
+        with contextlib.suppress(OSError, ValueError):
+            getattr(calls, calls.random.choices(list(weights), list(weights.values()))[0])()
+    for fd in calls.fds:
+        os.close(fd)
+    os.chdir(start)
+
+
+def compare(seed):
+    global ROOT
+    start, ROOT = os.getcwd(), os.path.abspath(f"{seed}/1/2/3/4")
+    os.umask(0o22)
+    os.makedirs(ROOT)
+    os.chdir(ROOT)
+    calls = Calls(seed)
+    for step in range(300):
+        name = calls.random.choices(list(WEIGHTS), list(WEIGHTS.values()))[0]
+        try:
+            outcome = getattr(calls, name)()
+        except OSError as error:
+            outcome = os.strerror(error.errno or 0)
+        picked = ascii(calls.picked).replace(ROOT, "").replace("n" * 299, "").replace("a/" * 2999, "")[:120]
+        print(seed, step, name, picked, ascii(outcome))
+        calls.picked.clear()
+    for fd in calls.fds:
+        os.close(fd)
+    os.chdir(start)
+    describe(str(seed))
+
+
+if __name__ == "__main__":
+    first, last, *task = sys.argv[1:]
+    for seed in range(int(first), int(last)):
+        if not task:
+            compare(seed)
+        else:  # "grow", or any other word as a salt.
+            with contextlib.suppress(PermissionError):
+                churn(seed, f"{seed} {task}", 150, GROWING if task == ["grow"] else CHURNING)

@@ -1,4 +1,4 @@
-"""Tells the user of `stockade run` what was refused, and why a command did not start."""
+"""Tells the user of `stockade run` what was refused, what to review, and why a command did not start."""
 
 from __future__ import annotations
 
@@ -41,8 +41,22 @@ class Reporter:
 
     def finish(self, status: int) -> None:
         """`status` is the command's, or minus the signal that killed it."""
-        if status == 0 and self._report is None and not self.denials:
-            return
+        if status != 0 or self._report is not None or self.denials:
+            self._tell_refusals(status)
+        self._tell_host_runs()
+
+    def _tell_host_runs(self) -> None:
+        policy = getattr(self.denials, "_policy", None)  # Only a run that had the sandbox to itself has one.
+        if policy and policy.undoable:
+            from stockade.record.journal import store
+
+            if os.path.isdir(f"{store.root(policy.state)}/{policy.run}"):
+                from stockade.record import host_runs
+
+                for line in host_runs.summary(policy):
+                    say(line)
+
+    def _tell_refusals(self, status: int) -> None:
         self._write(self.denials.complete())
         denials = self.denials.all()
         if denials:

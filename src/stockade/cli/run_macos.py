@@ -15,6 +15,7 @@ from stockade.macos.watchdog import signal_group
 from stockade.policy.errors import ConfinementError
 from stockade.policy.model import Policy
 from stockade.record.denials import Denials
+from stockade.record.journal import store
 from stockade.seatbelt_session import SeatbeltSession
 
 _FOR_THE_COMMAND = (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM)
@@ -24,6 +25,8 @@ _FOR_THE_GROUP = (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGWINCH,
 
 def run(policy: Policy, argv: list[bytes], standard: list[int], reporter: Reporter, engine: str) -> int:
     gc.enable()
+    if policy.undoable:
+        store.go_without(policy, "only Linux keeps a journal", "drop --undoable (sandbox.undoable)")
     terminal = next((os.ttyname(fd) for fd in standard if os.isatty(fd)), None)
     withheld = policy.environment.withheld(os.environ)
     shown = {name: value for name, value in os.environ.items() if name not in withheld}

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from stockade.linux import guard, landlock, mounts, seccomp, syscalls, walls
+from stockade.linux import guard, landlock, mounts, processes, seccomp, syscalls, walls
 from stockade.linux.loopback import Loopback
 from stockade.policy.scratch import TMP
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from stockade.channel import Channel
-    from stockade.linux.broker import Broker
+    from stockade.linux.broker import Broker, Desk
+    from stockade.linux.broker.journaling import Journaled
     from stockade.linux.loop import Loop
     from stockade.linux.plan import Plan
     from stockade.linux.view import View
+    from stockade.record.journal.store import Claim
 
 
 class Start:
@@ -23,6 +25,8 @@ class Start:
         self.abi = abi
         self.terminal = terminal
         self.outputs = outputs
+        self.journal: Claim | None = None
+        self.host_root = -1  # Open only for the journal.
 
 
 class Engine:
@@ -34,6 +38,7 @@ class Engine:
         self.plan = start.plan
         self.loop = loop
         self.filter = b""
+        self._journaled: Journaled | None = None
 
     def set_up(self) -> list[int]:
         """Confine the supervisor. Returns handles on what the owner must refresh before each command."""
@@ -52,10 +57,12 @@ class Engine:
     def load_everything(self) -> None:
         __import__("stockade.linux.broker")
         __import__("unicodedata")
+        if self.start.journal:
+            __import__("stockade.linux.broker.journaling")
 
     def raise_guard(self, extra: seccomp.Rules | None = None) -> None:
         abi = self.start.abi
-        guard.confine_broker(self.plan, self.view, abi)
+        guard.confine_broker(self.plan, self.view, abi, self.start.journal.fd if self.start.journal else None)
         rules = seccomp.guard_rules(
             broker_reads=self.view.broker_reads, unix_datagrams=abi >= landlock.ABI_RESOLVE_UNIX
         )
@@ -68,10 +75,25 @@ class Engine:
         )
 
     def make_broker(self, events: Channel, dial: Channel) -> Broker:
-        from stockade.linux.broker import Broker, Desk, Sockets
+        from stockade.linux.broker import Broker, Sockets
 
-        desk = Desk(self.plan, self.view, self.loop, events)
+        desk = self.make_desk(events)
         return Broker(desk, Sockets(desk, dial, self.network.proxy_port))
+
+    def make_desk(self, events: Channel) -> Desk:
+        from stockade.linux.broker import Desk
+        from stockade.linux.broker.unjournaled import Unjournaled
+
+        return Desk(self.plan, self.view, self.loop, events, self._journal() or Unjournaled())
+
+    def _journal(self) -> Journaled | None:
+        """Like the broker, it loads when it is first needed."""
+        start = self.start
+        if start.journal and self._journaled is None:
+            from stockade.linux.broker.journaling import Journaled
+
+            self._journaled = Journaled(start.journal, start.host_root, self.plan, self.view, self.loop)
+        return self._journaled
 
     def confine_runner(self) -> tuple[dict[str, int], list[int]]:
         """The folders that its read rights depend on, and the descriptor on which the broker is to listen."""
@@ -86,7 +108,11 @@ class Engine:
 
     def remember(self, path: str) -> str:
         """Something outside is about to change `path` on the run's behalf. Returns why it must not, or ""."""
-        return ""
+        journal = self._journal()
+        return journal.remember(path) if journal else ""
 
     def tear_down(self) -> None:
-        """The sandbox is ending. Where the supervisor is process 1, the kernel does it all."""
+        """The sandbox is ending. Where the supervisor is process 1, the kernel does all else."""
+        if self._journaled:
+            processes.end_descendants()
+            self._journaled.close()

@@ -1,7 +1,8 @@
 """The two Landlock domains: the broker's, and inside it each command's.
 
 A command has no right to write any file, so a call that the broker lets through on a misread
-argument reaches nothing. The broker may write only in the writable trees and private folders.
+argument reaches nothing. The broker may write only in the writable trees, the private folders and
+the run's own journal.
 """
 
 from __future__ import annotations
@@ -44,12 +45,15 @@ def drop_privileges() -> None:
     kernel.limit_capabilities(ROOT_KEEPS & kernel.held_capabilities() if os.getuid() == 0 else 0)
 
 
-def confine_broker(plan: Plan, view: View, abi: int) -> None:
+def confine_broker(plan: Plan, view: View, abi: int, journal: int | None) -> None:
+    """`journal` is the open folder of this run's journal. No path that a command names may lead there."""
     drop_privileges()
     close_supervisor()
     ruleset = landlock.Ruleset(WRITE, landlock.SCOPES if abi >= landlock.ABI_SCOPES else 0)
     for path in (*plan.trees, *view.private):
         ruleset.grant(path, WRITE)
+    if journal is not None:
+        ruleset.grant(f"/proc/self/fd/{journal}/.", WRITE)
     for path in (*view.devices, "/proc", "/dev/ptmx", "/dev/pts"):
         ruleset.grant(path, WRITE_FILE | TRUNCATE)
     ruleset.enforce()

@@ -42,6 +42,7 @@ class Launched:
     """`sockets` are the gateway's, in the order of `Loopback.detach`."""
 
     def __init__(self, pid: int, mode: str, dial: Channel, sockets: list[int], tmpdir: str) -> None:
+        self.after_end: Callable[[], None] = lambda: None
         self.pid = pid
         self.mode = mode
         self.dial = dial
@@ -57,6 +58,7 @@ class Launched:
         if os.waitpid(self.pid, 0)[1] and self.mode == modes.GUARD:
             processes.end_descendants(_is_confined)
             remove_tree(self._tmpdir)
+        self.after_end()
 
 
 def _is_confined(pid: int) -> bool:
@@ -106,7 +108,8 @@ def launch(
                 if need in lacking:
                     raise UnusableError(lacking[need], need)
             start = Start(Plan(policy, environ, mode), abi, terminal, list(outputs))
-            launched = _try(mode, start, channels, passed_over, own_session=own_session)
+            attempt = _try_undoable if policy.undoable else _try
+            launched = attempt(mode, start, channels, passed_over, own_session=own_session)
         except UnusableError as failure:
             passed_over[mode] = lacking[failure.lacks] = str(failure)
             continue
@@ -120,6 +123,31 @@ def launch(
     from stockade.linux.advice import cannot_confine
 
     raise ConfinementError(cannot_confine(lacking))
+
+
+def _try_undoable(
+    mode: str,
+    start: Start,
+    channels: tuple[Channel, Channel],
+    passed_over: dict[str, str],
+    *,
+    own_session: bool,
+) -> Launched:
+    from stockade.linux import undoable
+
+    journal = undoable.claim(start.plan.policy, mode, passed_over.get(modes.GUARD, ""))
+    if journal is None:
+        return _try(mode, start, channels, passed_over, own_session=own_session)
+    start.journal, start.host_root = journal, os.open("/", os.O_PATH)
+    try:
+        launched = _try(mode, start, channels, passed_over, own_session=own_session)
+    except BaseException:
+        undoable.release(journal)
+        raise
+    finally:
+        os.close(start.host_root)
+    launched.after_end = lambda: undoable.release(journal)
+    return launched
 
 
 def _try(
@@ -200,7 +228,9 @@ def _unusable(mode: str, code: int, step: str | None) -> Exception:
 
 
 def _leave_launcher(mode: str, start: Start, keep: list[int], *, own_session: bool) -> None:
-    if mode == modes.FULL:  # The others hear of the launcher's death on a channel, and clear up.
+    if start.journal:
+        keep += [start.journal.fd, start.host_root]
+    elif mode == modes.FULL:  # The others hear of the launcher's death on a channel, and clear up.
         kernel.prctl(kernel.PR_SET_PDEATHSIG, _signal.SIGKILL)
     kernel.rename_process(b"stockade")  # Out of the way of `pkill python` and `pgrep -f`.
     signals.block(signals.ALL)

@@ -19,5 +19,6 @@ LIMITS = {
         "moment, and one that only a glob hides until the next command starts.",
         "A hard link that the host made, and a file passed as a standard stream, can be changed.",
         "Refused reads and writes are not recorded.",
+        "Changes are not journaled, so a run cannot be undone.",
     ),
 }

@@ -99,6 +99,7 @@ class Broker:
             if received is None:
                 return
             caller, number, arguments = received
+            desk.caller = caller
             try:
                 result = handlers[number](caller, arguments)
             except OSError as error:

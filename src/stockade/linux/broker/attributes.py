@@ -58,7 +58,8 @@ class Attributes:
                 if action == EDIT and (git := desk.judge.git_at(held.path)) and git.content_kind(held.path):
                     desk.permit(caller, held.path, PLANT)  # A cut can change what the rest means.
                 if (status := os.fstat(held.fd)).st_nlink > 1 and desk.unshare(held.path, status):
-                    return held.fd, held.path
+                    return held.fd, held.path  # A new file, which the journal knows as such.
+            desk.journal.change(held, content=action == EDIT)
         except BaseException:
             os.close(held.fd)
             raise

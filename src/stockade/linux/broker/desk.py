@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
     from stockade.channel import Channel
     from stockade.linux.broker.resolve import Held
+    from stockade.linux.broker.unjournaled import Unjournaled
     from stockade.linux.loop import Loop
     from stockade.linux.plan import Plan
     from stockade.linux.view import View
@@ -30,7 +31,9 @@ _FRESH_SECONDS = 0.01  # Too short for the host to have made a protected file th
 
 
 class Desk:
-    def __init__(self, plan: Plan, view: View, loop: Loop, events: Channel) -> None:
+    caller: Caller  # The one whose call is being answered, or was last.
+
+    def __init__(self, plan: Plan, view: View, loop: Loop, events: Channel, journal: Unjournaled) -> None:
         self.plan = plan
         self.view = view
         self.loop = loop
@@ -41,6 +44,12 @@ class Desk:
         self.open_terminal: Callable[[str, int], int | None] = lambda *_: None
         self.repositories_changed = False  # Then what the judge remembers must go, once the call is made.
         self._events = events
+        self._newest = (0, 0, 0.0)
+        self.journal = journal
+        journal.refuse = lambda path, verdict, code: self.refuse(self.caller, "write", path, verdict, code)
+        journal.on_tick = self._forget_newest
+
+    def _forget_newest(self) -> None:
         self._newest = (0, 0, 0.0)
 
     def refuse(
@@ -123,7 +132,7 @@ class Desk:
         if isinstance(checked, Verdict):
             raise self.refuse(caller, "write", cause, checked)
         for path, content in checked.items():
-            publish(path, content, os.lstat(path).st_mode)
+            self.publish(path, content, os.lstat(path).st_mode)
 
     def unshare(self, path: str, status: os.stat_result) -> bool:
         """Before a file with several names changes, give this name a copy of its own.
@@ -135,7 +144,7 @@ class Desk:
         if self.judge.private_place(path):
             return False
         with open(open_exactly(path, os.O_RDONLY), "rb", buffering=0) as original:
-            publish(path, original.fileno(), status.st_mode, like=status)
+            self.publish(path, original.fileno(), status.st_mode, like=status)
         return True
 
     def wait(
@@ -162,34 +171,35 @@ class Desk:
 
         self.loop.retry(retry)
 
-
-def publish(path: str, content: bytes | int, mode: int, like: os.stat_result | None = None) -> None:
-    """Replace `path` with a new file, which no command has open. `content` is bytes or a descriptor."""
-    draft = join(parent(path), f".stockade-{os.urandom(6).hex()}")
-    # Unnamed until it is complete, where the file system can, so that a kill leaves nothing behind.
-    try:
-        fd, named = open_exactly(parent(path), os.O_WRONLY | kernel.O_TMPFILE, 0o600), False
-    except OSError:
-        fd, named = open_exactly(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), True
-    try:
-        with open(fd, "wb") as file:
-            if isinstance(content, bytes):
-                file.write(content)
-                file.flush()
-            else:
-                while os.sendfile(fd, content, None, 1 << 30):
-                    pass
-            if like is not None:
-                if os.getuid() == 0:
-                    os.fchown(fd, like.st_uid, like.st_gid)
-                os.utime(fd, ns=(like.st_atime_ns, like.st_mtime_ns))
-            os.fchmod(fd, stat.S_IMODE(mode))
-            if not named:
-                # Any dir_fd makes Python follow the link.
-                os.link(f"/proc/self/fd/{fd}", draft, src_dir_fd=fd)
-                named = True
-        os.rename(draft, path)
-    except OSError:
-        if named:
-            os.unlink(draft)
-        raise
+    def publish(self, path: str, content: bytes | int, mode: int, like: os.stat_result | None = None) -> None:
+        """Replace `path` with a new file, which no command has open. `content` is bytes or a descriptor."""
+        draft = join(parent(path), f".stockade-{os.urandom(6).hex()}")
+        self.journal.create(draft)
+        # Unnamed until it is complete, where the file system can, so that a kill leaves nothing behind.
+        try:
+            fd, named = open_exactly(parent(path), os.O_WRONLY | kernel.O_TMPFILE, 0o600), False
+        except OSError:
+            fd, named = open_exactly(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), True
+        try:
+            with open(fd, "wb") as file:
+                if isinstance(content, bytes):
+                    file.write(content)
+                    file.flush()
+                else:
+                    while os.sendfile(fd, content, None, 1 << 30):
+                        pass
+                if like is not None:
+                    if os.getuid() == 0:
+                        os.fchown(fd, like.st_uid, like.st_gid)
+                    os.utime(fd, ns=(like.st_atime_ns, like.st_mtime_ns))
+                os.fchmod(fd, stat.S_IMODE(mode))
+                if not named:
+                    # Any dir_fd makes Python follow the link.
+                    os.link(f"/proc/self/fd/{fd}", draft, src_dir_fd=fd)
+                    named = True
+            with self.journal.moving(draft, path):
+                os.rename(draft, path)
+        except OSError:
+            if named:
+                os.unlink(draft)
+            raise

@@ -10,6 +10,7 @@ from stockade.linux import kernel
 from stockade.linux.broker import resolve
 from stockade.linux.broker.caller import LeaveToKernelError, fail, int32
 from stockade.linux.broker.staging import publish_checked
+from stockade.linux.broker.unjournaled import NOTHING
 from stockade.linux.kernel import AT_EMPTY_PATH, AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_FOLLOW, open_exactly
 from stockade.policy.actions import MKDIR, PLANT, REMOVE, REPLACE, SYMLINK
 from stockade.policy.paths import fold, within
@@ -75,6 +76,7 @@ class Names:
     def mkdir(self, caller: Caller, dirfd: int, address: int, mode: int) -> int:
         with Entry(caller, dirfd, address) as entry:
             self._desk.permit(caller, entry.path, MKDIR, existing=False)
+            self._desk.journal.create(entry.path)
             caller.adopt_umask()
             os.mkdir(entry.name, mode & 0o7777, dir_fd=entry.folder)
         return 0
@@ -84,6 +86,7 @@ class Names:
             raise fail(errno.EPERM)
         with Entry(caller, dirfd, address) as entry:
             self._desk.permit(caller, entry.path, PLANT, existing=False)
+            self._desk.journal.create(entry.path)
             caller.adopt_umask()
             return kernel.call("mknodat", entry.folder, entry.name, mode, device)
 
@@ -93,6 +96,7 @@ class Names:
             raise fail(errno.ENOENT)
         with Entry(caller, dirfd, address) as entry:
             self._desk.permit(caller, entry.path, SYMLINK, existing=False)
+            self._desk.journal.create(entry.path)
             os.symlink(text, entry.name, dir_fd=entry.folder)
         return 0
 
@@ -105,7 +109,9 @@ class Names:
                     # No refusal: git tries this on each parent of what it deletes.
                     raise fail(errno.ENOTEMPTY)
                 self._desk.permit(caller, entry.path, REMOVE, existing=True)
-            (os.rmdir if flags & AT_REMOVEDIR else os.unlink)(entry.name, dir_fd=entry.folder)
+            folder = bool(flags & AT_REMOVEDIR)
+            with NOTHING if entry.is_dot() else self._desk.journal.removing(entry.path, folder=folder):
+                (os.rmdir if folder else os.unlink)(entry.name, dir_fd=entry.folder)
         return 0
 
     def link(self, caller: Caller, old_fd: int, old: int, new_fd: int, new: int, flags: int) -> int:
@@ -125,6 +131,7 @@ class Names:
                 raise fail(errno.EXDEV)  # As the kernel would say, so that the caller copies instead.
             if not stat.S_ISDIR(status.st_mode):
                 desk.permit_held(caller, held, PLANT)  # A second name would be a way to change it.
+                desk.journal.link(held, entry.path)
             link = resolve.own_link(held.fd)
             kernel.call("linkat", AT_FDCWD, link, entry.folder, entry.name, AT_SYMLINK_FOLLOW)
         if status.st_nlink <= 1:
@@ -142,7 +149,7 @@ class Names:
         if flags not in (0, _NO_REPLACE, _EXCHANGE):
             raise fail(errno.EINVAL)
         with Entry(caller, old_fd, old) as source, Entry(caller, new_fd, new) as target:
-            mode = 0
+            mode, journal = 0, self._desk.journal
             if not source.is_dot() and not target.is_dot():
                 mode = os.lstat(source.path).st_mode
                 if flags == _NO_REPLACE and os.path.lexists(target.path):
@@ -154,9 +161,11 @@ class Names:
                 )
                 if kind and source.path != target.path:
                     publish_checked(self._desk, caller, kind, target.path, source.path, mode)
-                    os.unlink(source.name, dir_fd=source.folder)
+                    with journal.removing(source.path):
+                        os.unlink(source.name, dir_fd=source.folder)
                     return 0
-            kernel.call("renameat2", source.folder, source.name, target.folder, target.name, flags)
+            with journal.moving(source.path, target.path, exchange=flags == _EXCHANGE) if mode else NOTHING:
+                kernel.call("renameat2", source.folder, source.name, target.folder, target.name, flags)
         if stat.S_ISDIR(mode) or flags == _EXCHANGE:
             self._desk.judge.moved(source.path, target.path)
         return 0

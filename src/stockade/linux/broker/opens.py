@@ -131,6 +131,10 @@ class Opens:
                 if flags & WRITING and status.st_nlink > 1 and stat.S_ISREG(status.st_mode):
                     os.close(open_exactly(path, flags & os.O_ACCMODE))  # It would fail anyway, or is a link.
                     self._desk.unshare(path, status)
+        if flags & NEW == NEW or (flags & WRITING == os.O_CREAT):
+            self._desk.journal.create(path)
+        elif flags & WRITING and not flags & _TMPFILE:
+            self._desk.journal.write(path, creating=bool(flags & os.O_CREAT))
         if flags & _CREATING:
             caller.adopt_umask()
         fd = open_exactly(path, flags | os.O_NOCTTY, mode)
@@ -154,6 +158,7 @@ class Opens:
                 desk.permit_read(caller, held.path)
                 if flags & WRITING:
                     desk.permit_held(caller, held, EDIT)
+                    desk.journal.change(held, content=True)
             caller.adopt_umask()
             fd = os.open(resolve.own_link(held.fd), flags | os.O_NOCTTY | os.O_NONBLOCK, mode)
             os.set_blocking(fd, not flags & os.O_NONBLOCK)

@@ -176,6 +176,7 @@ class Sockets:
             if os.path.lexists(found.path):
                 raise fail(errno.EADDRINUSE)
             self._desk.permit(caller, found.path, PLANT)
+            self._desk.journal.create(found.path)
             if found.through_proc:  # Otherwise keep the caller's spelling: getsockname() returns it.
                 start, raw = found.folder, _unix_address(found.name)
             folder = open_exactly(start)

@@ -10,7 +10,6 @@ import errno
 import os
 
 from stockade.linux.broker.caller import CONTINUE, Caller, fail
-from stockade.linux.broker.desk import publish
 from stockade.linux.kernel import open_exactly
 from stockade.linux.seccomp import STAGED_FD
 from stockade.policy.actions import REPLACE
@@ -38,7 +37,7 @@ def publish_checked(
         verdict = Verdict.deny("core.hooksPath chooses programs for the host's git", None, "run that outside")
     if verdict is not None:
         raise desk.refuse(caller, "write", path, verdict)
-    publish(path, new, mode)
+    desk.publish(path, new, mode)
 
 
 def _sets_hooks_path(caller: Caller) -> bool:
@@ -71,6 +70,8 @@ class Staging:
         is_new = not os.path.lexists(path)
         if flags & os.O_ACCMODE != os.O_WRONLY and not (is_new or flags & os.O_TRUNC):
             raise self._desk.refuse(caller, "write", path, Verdict.deny("git's files are only written whole"))
+        if flags & os.O_CREAT:
+            self._desk.journal.create(path)
         caller.adopt_umask()
         os.close(open_exactly(path, flags & (os.O_CREAT | os.O_EXCL) | os.O_WRONLY | os.O_NONBLOCK, mode))
         kept = layout.read_file(path) if flags & os.O_APPEND and not flags & os.O_TRUNC else b""
@@ -137,7 +138,8 @@ class Staging:
         except OSError:
             if draft.is_new and os.path.isfile(draft.path) and not os.path.getsize(draft.path):
                 os.close(open_exactly(draft.path))
-                os.unlink(draft.path)
+                with self._desk.journal.removing(draft.path):
+                    os.unlink(draft.path)
             raise
 
 

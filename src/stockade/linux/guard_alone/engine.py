@@ -76,13 +76,13 @@ class GuardAlone(Engine):
                         continue
 
     def make_broker(self, events: Channel, dial: Channel) -> Broker:
-        from stockade.linux.broker import Broker, Desk
+        from stockade.linux.broker import Broker
         from stockade.linux.guard_alone.ipc import SystemV
         from stockade.linux.guard_alone.neighbours import handlers
         from stockade.linux.guard_alone.sockets import HostSockets
         from stockade.linux.guard_alone.terminals import Terminals
 
-        desk = Desk(self.plan, self.view, self.loop, events)
+        desk = self.make_desk(events)
         desk.open_terminal = Terminals().open
         sockets = HostSockets(desk, dial, self.network.proxy_port, self.start.abi)
         self._ipc = SystemV()
@@ -97,3 +97,4 @@ class GuardAlone(Engine):
             self._ipc.remove_all()
         if self._shared:
             self._shared.remove_all()
+        super().tear_down()

@@ -1,0 +1,168 @@
+"""The broker's side of the undo journal: which changes go in, and refusing those that cannot."""
+
+from __future__ import annotations
+
+import errno
+import os
+import time
+
+from stockade.linux import kernel
+from stockade.linux.broker.unjournaled import NOTHING, Unjournaled
+from stockade.policy.paths import join, parent, within
+from stockade.policy.scratch import SHM
+from stockade.policy.text import printable
+from stockade.policy.verdict import Verdict
+from stockade.record.journal import store
+from stockade.record.journal.disk import FOLDER, Disk
+from stockade.record.journal.log import Journal
+from stockade.record.journal.recorder import Recorder, UnrecordedError
+from stockade.record.journal.settling import seal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from contextlib import AbstractContextManager
+    from typing import Any
+
+    from stockade.linux.broker.resolve import Held
+    from stockade.linux.loop import Loop
+    from stockade.linux.plan import Plan
+    from stockade.linux.view import View
+
+_CACHED_FOLDERS = 20_000
+
+
+class _HostDisk(Disk):
+    """The host's own mounts, on which the project and the journal can share a file by a link."""
+
+    def open_folder(self, path: str) -> int:
+        try:
+            return kernel.openat2(self.root, path[1:], FOLDER & ~os.O_NOFOLLOW, 0, kernel.RESOLVE_NO_SYMLINKS)
+        except OSError as error:
+            if error.errno != errno.ENAMETOOLONG:
+                raise
+        return super().open_folder(path)
+
+
+class Journaled(Unjournaled):
+    def __init__(self, claim: store.Claim, host_root: int, plan: Plan, view: View, loop: Loop) -> None:
+        files = plan.policy.files
+        self._plan = plan
+        self._view = view
+        self._loop = loop
+        self._journal = Journal(claim.path, claim.fd, _HostDisk(host_root))
+        self._journal.read()
+        self._journal.assume_killed()
+        self._recorder = Recorder(
+            self._journal, lambda path: not files.read(path).allowed, sees_owners=_maps_every_user()
+        )
+        self._store = parent(claim.path)
+        self._covered: dict[str, bool] = {}
+        self._ticking = False
+        self.on_tick = lambda: None
+
+    def _covers(self, path: str) -> bool:
+        """Whether the host sees a change there."""
+        folder = path.rpartition("/")[0]
+        if self._covered.get(folder):
+            return True
+        if within(path, self._store):  # Only with file isolation off does a call get this far.
+            raise self.refuse(path, Verdict.deny("holds the journals of undoable runs"), errno.EACCES)
+        if len(self._covered) >= _CACHED_FOLDERS:
+            self._covered.clear()
+        if folder and not within(self._store, folder) and not within(self._view.tmpdir, folder):
+            self._covered[folder] = self._is_hosts(folder)
+        return self._is_hosts(path)
+
+    def _is_hosts(self, path: str) -> bool:
+        plan, view = self._plan, self._view
+        if not plan.policy.files.allow_write.hits(path) or within(path, view.tmpdir):
+            return False
+        if within(path, SHM):
+            return not view.has_walls or any(within(tree, SHM) and within(path, tree) for tree in plan.trees)
+        return not any(within(path, place) for place in ("/dev", "/proc", "/sys"))
+
+    def _record(self, path: str, record: Callable[..., Any], *arguments: object, **options: bool) -> Any:
+        try:
+            return record(*arguments, **options)
+        except UnrecordedError as error:
+            reason = f"the change cannot be journaled for undo ({error.strerror})"
+            fix = f"make room in {self._store}" if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
+            verdict = Verdict.deny(reason, None, fix or "run it without --undoable")
+            raise self.refuse(path, verdict, error.errno or errno.EIO) from None
+        finally:
+            self._journal.disk.forget()
+            if not self._ticking:
+                self._ticking = True
+                self._loop.retry(self._tick)
+
+    def _tick(self) -> bool:
+        settler = self._recorder.settler
+        if time.monotonic() < settler.due:
+            return False
+        self.on_tick()
+        self._ticking = not settler.tick()
+        return not self._ticking
+
+    def create(self, path: str) -> None:
+        if self._covers(path):
+            self._record(path, self._recorder.create, path)
+
+    def write(self, path: str, *, creating: bool) -> None:
+        if self._covers(path):
+            self._record(path, self._recorder.write, path, creating=creating)
+
+    def change(self, held: Held, *, content: bool) -> None:
+        if held.path is None or not self._covers(held.path):
+            return
+        if held.unlinked:
+            self._record(held.path, self._recorder.alter_unnamed, os.fstat(held.fd))
+        elif content:
+            self.write(held.path, creating=False)
+        else:
+            self._record(held.path, self._recorder.alter, held.path)
+
+    def link(self, held: Held, path: str) -> None:
+        if self._covers(path):
+            source = None if held.unlinked else held.path
+            self._record(path, self._recorder.link, source, os.fstat(held.fd), path)
+
+    def removing(self, path: str, *, folder: bool = False) -> AbstractContextManager[None]:
+        change = self._covers(path) and self._record(path, self._recorder.remove, path, folder=folder)
+        return change or NOTHING
+
+    def moving(self, source: str, target: str, *, exchange: bool = False) -> AbstractContextManager[None]:
+        covered = self._covers(source)
+        if covered != self._covers(target):  # As between mounts, so that the caller copies and removes.
+            raise OSError(errno.EXDEV, os.strerror(errno.EXDEV))
+        change = covered and self._record(target, self._recorder.move, source, target, exchange=exchange)
+        return change or NOTHING
+
+    def remember(self, path: str) -> str:
+        """A tool may write through a link or replace it, so both it and its target are journaled."""
+        try:
+            folder, name = os.path.split(os.path.join(self._plan.policy.cwd, path))
+            named = join(os.path.realpath(folder), name) if name not in ("", ".", "..") else folder
+            for each in dict.fromkeys([os.path.normpath(named), os.path.realpath(named)]):
+                self._record(each, self._expect, each)
+        except (OSError, ValueError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            return printable(f"cannot journal {path} for undo: {cause}; the journal is in {self._store}")
+        return ""
+
+    def _expect(self, path: str) -> None:
+        try:
+            self._recorder.expect(path)
+        except UnrecordedError as error:  # No command is there to be refused.
+            raise OSError(error.errno, error.strerror) from None
+
+    def close(self) -> None:
+        """Every command has ended."""
+        self._journal.beat()
+        if self._journal.tree.unsettled:
+            seal(self._journal)
+
+
+def _maps_every_user() -> bool:
+    with open("/proc/self/uid_map", "rb", buffering=0) as file:
+        return file.read(4096).split()[2:] != [b"1"]

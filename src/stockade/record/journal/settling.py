@@ -1,0 +1,147 @@
+"""Notes how the run left each file, as soon as the run can no longer change it unannounced.
+
+Any other change is then someone else's, even while the sandbox lives and even if it is killed. Writes
+through an open descriptor or a mapping are not announced, so a file settles once it has no writer.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import stat
+import time
+
+from stockade.record.journal import store
+from stockade.record.journal.disk import FOLDER, Disk, Spot, copy_file
+from stockade.record.journal.log import BEAT_SECONDS, Journal
+from stockade.record.journal.states import mark_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from stockade.record.journal.tree import Node
+
+INDEX_COPY = ".index"
+_LOOK_AGAIN_SECONDS = 0.2
+_F_SETLEASE = 1024
+
+
+class Settler:
+    """`expected` holds the files that a tool outside is about to change, each as it is until then."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self.expected: dict[Node, tuple[int, ...]] = {}
+        self._arrived: dict[Node, tuple[int, ...]] = {}
+        self._lingering: set[Node] = set()
+        self._next_look = 0.0
+        self.due = 0.0
+
+    def tick(self) -> bool:
+        """Call when `due`. True once nothing is left to wait for."""
+        journal, now = self._journal, time.monotonic()
+        journal.beat()
+        self._settle_all()
+        if (start := time.monotonic()) >= self._next_look and (self._lingering or self.expected):
+            self._lingering.clear()
+            self._look_for_expected()
+            self._settle_all()
+            self._next_look = start + max(_LOOK_AGAIN_SECONDS, 20 * (time.monotonic() - start))
+        journal.disk.forget()
+        try:
+            journal.flush()
+        except OSError:
+            pass  # The disk is full. The beat goes on, and so the log still tells when the run stopped.
+        self.due = now + BEAT_SECONDS
+        return not journal.tree.unsettled and not journal.is_behind
+
+    def _settle_all(self) -> None:
+        journal = self._journal
+        waiting = self._lingering.union(self.expected, [node.parent for node in self.expected])
+        ready = [node for node in journal.tree.unsettled if node not in waiting]
+        self._lingering.update(node for node in ready if not settle(journal, node, running=True))
+        if len(waiting) + len(ready) > len(journal.tree.unsettled):
+            note_activity(journal.folder)
+
+    def _look_for_expected(self) -> None:
+        """A tool may take several steps, so its change counts once it has stood from one look to the next."""
+        for node, before in list(self.expected.items()):
+            now = self.sighting(node)
+            if not node.present or (now != before and now == self._arrived.get(node)):
+                del self.expected[node]
+                self._arrived.pop(node, None)
+            else:
+                self._arrived[node] = now
+
+    def sighting(self, node: Node) -> tuple[int, ...]:
+        try:
+            status = self._journal.disk.status(node.path())
+        except OSError:
+            return ()
+        return mark_of(status) if status else ()
+
+
+def note_activity(folder: int) -> None:
+    """Runs are ordered by this time, which `undo` leaves alone."""
+    os.utime(store.ABOUT, dir_fd=folder)
+
+
+def settle(journal: Journal, node: Node, *, running: bool) -> bool:
+    """False if it cannot be told yet."""
+    if not node.present:
+        return True
+    path = node.path()
+    try:
+        status = journal.disk.status(path)
+        if status is None:
+            if node.is_new:  # It was announced, but never made.
+                journal.add("lost", node.id, 0)
+            return node.is_new
+        if node.is_new and stat.S_ISREG(status.st_mode):
+            if running:
+                status = _status_without_writers(journal.disk.spot(path))
+            if node.name == "index" and "/.git/" in path:
+                _copy_index(journal.disk.spot(path), journal.kept(node.parent, INDEX_COPY), status)
+    except OSError:
+        return False
+    journal.add("left", node.id, *mark_of(status))
+    return True
+
+
+def _status_without_writers(spot: Spot) -> os.stat_result:
+    """The kernel grants a read lease only on a file that nobody has open or mapped for writing (fcntl(2))."""
+    fd = spot.open()
+    try:
+        fcntl.fcntl(fd, _F_SETLEASE, fcntl.F_RDLCK)
+        return os.fstat(fd)
+    finally:
+        os.close(fd)
+
+
+def _copy_index(index: Spot, copy: Spot, status: os.stat_result) -> None:
+    """`git status` rewrites the index. With this copy, `undo` can tell that from a real change."""
+    try:
+        copy_file(index, copy)
+        os.utime(copy.name, ns=(0, status.st_mtime_ns), dir_fd=copy.folder)
+    except OSError:
+        pass  # Then any rewrite counts as a change.
+
+
+def seal(journal: Journal) -> None:
+    """Nothing of the run, or of `undo`, is running any more."""
+    for node in list(journal.tree.unsettled):
+        settle(journal, node, running=False)
+    journal.end()
+
+
+def seal_run(claim: store.Claim) -> None:
+    """From outside, once the sandbox has ended, however that was."""
+    journal = Journal(claim.path, os.dup(claim.fd), Disk(os.open("/", FOLDER)))
+    try:
+        journal.beat()
+        journal.read()
+        if journal.tree.unsettled:
+            note_activity(claim.fd)
+        journal.drop_strays()
+        seal(journal)
+    finally:
+        journal.close()
