@@ -129,6 +129,13 @@ def test_messages_are_scrubbed_across_frames_and_never_kept_back(size):
         ) == stream(SHOWN)
 
 
+@pytest.mark.parametrize("before", [b"", b"\0", b"\0\0\0\0\x18", b"\0\0\0\0\x01x\0\0"])
+def test_false_framing_hides_no_echo(before):
+    made = exchange()
+    made.response(200, [(b"content-type", b"application/grpc")])
+    assert through(made.response_body, before + REAL, 7) == before + SHOWN
+
+
 AWS = [
     mask(value, SIGNATURE) for value in (b"AKIADUMMY0123456789A", REAL, b"dummy/session+token0123456789==")
 ]

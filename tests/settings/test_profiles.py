@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -128,3 +129,12 @@ def test_github_writes_reach_only_accepted_remotes(world):
     for url in (*map(push, ("evil/drop", "other/host", "acme/app2")), "api.github.com/gists", "api.github.com/graphql",
                 "api.github.com/repos/acme/app/keys", "uploads.github.com/x"):  # fmt: skip
         assert not passes(policy, "POST", url)
+
+
+@pytest.mark.parametrize("page", ["credentials.md", "profiles.md"])
+def test_the_manuals_examples_load(world, page):
+    world.environ["PATH"] = str(world.outside)
+    examples = re.findall(
+        r"```json\n(.*?)```", (Path(__file__).parents[2] / "docs" / page).read_text(), re.DOTALL
+    )
+    assert examples and all(world.load(example) for example in examples)

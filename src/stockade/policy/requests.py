@@ -114,9 +114,12 @@ class Selector:
 
 
 class RequestRule(Rule):
-    """`effect` is ALLOW, ASK or DENY. `unless` carves requests out of an ask or a deny."""
+    """`effect` is ALLOW, ASK or DENY. `unless` carves requests out of an ask or a deny.
 
-    __slots__ = ("effect", "reason", "selector", "unless")
+    `fix` is the advice for a refusal, where editing the rule's file is not the way.
+    """
+
+    __slots__ = ("effect", "fix", "reason", "selector", "unless")
 
     def __init__(
         self,
@@ -125,12 +128,14 @@ class RequestRule(Rule):
         origin: Origin,
         unless: Iterable[Selector] = (),
         reason: str = "",
+        fix: str = "",
     ) -> None:
         self.effect = effect
         self.selector = selector
         self.origin = origin
         self.unless = tuple(unless)
         self.reason = reason
+        self.fix = fix
         self.text = str(selector) + "".join(f" unless {each}" for each in self.unless)
 
     def restricts(self, request: Request, patterns: list[str], port: int) -> bool:
@@ -184,6 +189,7 @@ class RequestRules:
             return otherwise
         rule = min(restricting, key=lambda each: each.effect != DENY)
         verdict = Verdict.denied_by(rule)
+        verdict.fix = rule.fix or verdict.fix
         if rule.effect == ASK:
             verdict.reason = "needs a person's approval"
             verdict.askable = otherwise.allowed or self._asks

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from stockade.policy.hosts import HostRule
 from stockade.policy.requests import DENY, WRITE, RequestRule, Selector, UrlPath
+from stockade.policy.text import option
 from stockade.policy.verdict import TRUSTED_SCOPES
 from stockade.settings.entries import ALLOW_HOST, ALLOW_REGISTRY
 from stockade.starters.programs import HostPrograms
@@ -19,7 +20,7 @@ _QUERIES = {
     "node": ("/**/-/npm/v1/security/advisories/bulk", "/**/-/npm/v1/security/audits"),
     "rust": ("/**/git-upload-pack",),  # An index that is a git repository.
 }
-_REASON = "the package registry is read-only; to publish, name its host with --allow-domain"
+_REASON = "the package registry is read-only"
 
 
 def registry_hosts(settings: Settings, writable: PathSet, language: str) -> list[str]:
@@ -46,5 +47,6 @@ def registry_rules(settings: Settings, writable: PathSet) -> tuple[list[HostRule
     for text, host in hosts.items():
         if not any(rule.pattern == host.pattern and rule.port in (None, host.port) for rule in named):
             unless = [Selector(host, "", ["POST"], map(UrlPath, queries[text]))] if queries[text] else []
-            denies.append(RequestRule(DENY, Selector(host, WRITE), host.origin, unless, _REASON))
+            fix = option("--allow-domain", text)
+            denies.append(RequestRule(DENY, Selector(host, WRITE), host.origin, unless, _REASON, fix))
     return list(hosts.values()), denies

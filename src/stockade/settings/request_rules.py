@@ -25,6 +25,7 @@ def request_entries(settings: Settings, entry: Entry) -> list[Entry]:
         fields["domain"] = fields.pop("path", None) or fields.get("domain", "")
     if "unless" in fields and effect == ALLOW:
         raise entry.error("an allow takes no unless; add a deny for what it should leave out")
+    fix = f"run without --profile {entry.source.profile}" if entry.source.profile else ""
     entries = []
     with entry:
         for selector in _selectors(settings, entry, fields, None, permits=effect == ALLOW):
@@ -35,7 +36,7 @@ def request_entries(settings: Settings, entry: Entry) -> list[Entry]:
             ]
             selector.host.reason = reason = fields.get("reason", "")
             if selector.access or selector.methods or selector.paths or unless:
-                rule = RequestRule(effect, selector, entry.origin, unless, reason)
+                rule = RequestRule(effect, selector, entry.origin, unless, reason, fix)
                 entries.append(entry.meaning(ALLOW_REQUEST if effect == ALLOW else LIMIT_REQUEST, rule))
             else:
                 entries.append(entry.meaning(_WHOLE_HOST[effect], selector.host))

@@ -36,12 +36,16 @@ def websocket_frame(data: bytes) -> Frame | None:
 
 
 class Messages(Filter):
-    """Filters the payloads as one text for each message, and puts the framing back where it was."""
+    """Filters the payloads as one text for each message, and puts the framing back where it was.
+
+    The result is filtered again as it stands, in case what passed for framing was part of a secret.
+    """
 
     def __init__(self, read_frame: Callable[[bytes], Frame | None], make: Callable[[], Filter]) -> None:
         self._read_frame = read_frame
         self._filters = {False: make(), True: make()}  # For data and for control frames.
         self._filtered = {False: bytearray(), True: bytearray()}
+        self._whole = make()
         self._unsent: deque[Frame] = deque()
         self._head = b""
         self._frame: Frame | None = None
@@ -62,7 +66,13 @@ class Messages(Filter):
             payload = chunk[at : at + self._unread]
             at += len(payload)
             self._take(self._frame, payload)
-        return self._ready()
+        ready = self._whole.feed(self._ready())
+        return ready if self._unsent or self._head else ready + self._whole.end()
+
+    def end(self) -> bytes:
+        for control, swapper in self._filters.items():
+            self._filtered[control] += swapper.end()
+        return self._whole.feed(self._ready() + self._head) + self._whole.end()
 
     def _take(self, frame: Frame, payload: bytes) -> None:
         swapper, filtered = self._filters[frame.control], self._filtered[frame.control]
