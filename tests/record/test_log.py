@@ -110,7 +110,13 @@ def test_a_log_that_cannot_be_written_is_said_once(place):
 )
 def test_what_is_written_as_a_secret_is_hidden(text):
     assert "S3CRET" not in Scrubber().text(text) + " ".join(Scrubber().words(shlex.split(text)))
-    assert Scrubber().text("grep -r token src/auth_keys.py a=b") == "grep -r token src/auth_keys.py a=b"
+
+
+@pytest.mark.parametrize(
+    "text", ["grep -r token src/auth_keys.py a=b", "A_TOKEN=$(evil)", "echo --password; evil"]
+)
+def test_no_command_hides_behind_a_secrets_name(text):
+    assert Scrubber().text(text) == text
 
 
 WRITER = """

@@ -61,7 +61,7 @@ def _find(cwd: str, run: str) -> Record:
             problem = f"{len(found)} runs start with {run}" if found else f"the log has no run {run}"
             raise StockadeError(printable(f"{problem}; `stockade log --kind run` lists them"))
     else:
-        found = [each for each in starts if within(cwd, each["project"]) and each["run"] != "doctor"]
+        found = [each for each in starts if within(cwd, each["project"])]
         if not found:
             raise StockadeError(printable(f"the log has no run in {cwd}; start one with `stockade run`"))
         nearest = max(len(each["project"]) for each in found)

@@ -13,7 +13,7 @@ from rich.text import Text
 from textual import work
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.containers import Horizontal, VerticalScroll
 from textual.widgets import DataTable, Footer, Label, RichLog, Static, Switch, TabbedContent, TabPane
 
 from stockade.asking.saving import save
@@ -42,8 +42,10 @@ class Panel(App[None]):
     #questions, #sandboxes, #refusals { border: round $primary; background: $background; }
     #questions, #sandboxes { height: auto; min-height: 4; max-height: 9; }
     #questions.waiting { border: heavy $warning; }
-    #lower { height: 1fr; }
-    #refusals, TabbedContent { width: 1fr; scrollbar-size-vertical: 1; overflow-x: hidden; }
+    #refusals { height: 1fr; min-height: 4; overflow: hidden auto; }
+    TabbedContent { height: 2fr; margin: 0 1; }
+    ContentSwitcher { height: 1fr; }
+    #questions, #sandboxes, #refusals, VerticalScroll { scrollbar-size: 1 1; }
     #switches { height: 1; margin: 0 1; }
     #switches Switch { border: none; padding: 0; height: 1; }
     #switches Label { margin: 0 4 0 1; }
@@ -74,12 +76,11 @@ class Panel(App[None]):
     def compose(self) -> ComposeResult:
         yield DataTable(id="questions", cursor_type="row")
         yield DataTable(id="sandboxes", cursor_type="row")
-        with Horizontal(id="lower"):
-            yield RichLog(id="refusals", max_lines=2000, wrap=True, min_width=20)
-            with Vertical(), TabbedContent():
-                for name in ("policy", "doctor"):
-                    with TabPane(name.title(), id=name), VerticalScroll():
-                        yield Static("...", id=f"{name}-text")
+        yield RichLog(id="refusals", max_lines=2000, wrap=True, min_width=20)
+        with TabbedContent():
+            for name in ("policy", "doctor"):
+                with TabPane(name.title(), id=name), VerticalScroll():
+                    yield Static("...", id=f"{name}-text")
         with Horizontal(id="switches"):
             for name, (_, _, label) in _SWITCHES.items():
                 yield Switch(id=name, animate=False)

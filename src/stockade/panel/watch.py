@@ -29,7 +29,7 @@ class Watch:
             elif record["kind"] == "refusal" or record.get("decision") == "deny":
                 refusals.append(record)
         self._runs = {run: start for run, start in self._runs.items() if _is_alive(start)}
-        return dict(self._runs), [each for each in refusals if each["run"] != "doctor"]
+        return dict(self._runs), list(refusals)
 
 
 def _is_alive(start: Record) -> bool:

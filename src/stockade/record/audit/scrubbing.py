@@ -44,7 +44,7 @@ class Scrubber:
         for hint in _HINTS:
             if hint in lowered:
                 for password in _url_passwords(text):
-                    text = text.replace(f":{password}@", f":{HIDDEN}@")
+                    text = text.replace(f":{password}@", f":{_hidden(password)}@")
                 return "\n".join(" ".join(_by_form(line.split(" "))) for line in text.split("\n"))
         return text
 
@@ -61,7 +61,15 @@ def _url_passwords(text: str) -> list[str]:
 
 
 def _names_secret(name: str) -> bool:
-    return not _BY_DEFAULT.verdict(name.strip("-'\"").replace("-", "_"), "-").allowed
+    name = name.strip("-'\"").replace("-", "_")
+    return name.isidentifier() and not _BY_DEFAULT.verdict(name, "-").allowed
+
+
+def _hidden(value: str) -> str:
+    """Up to the first thing that a shell would act on, so that no command can hide behind a secret's name."""
+    start = len(value) - len(value.lstrip("'\""))
+    end = next((at for at in range(start, len(value)) if value[at] in "'\";|&<>()$`\t"), len(value))
+    return value[:start] + HIDDEN * (end > start) + value[end:]
 
 
 def _announces(word: str) -> bool:
@@ -76,7 +84,7 @@ def _by_form(words: list[str]) -> Iterator[str]:
         before = words[at - 1] if at else ""
         after_scheme = before.lower() in _SCHEMES and at > 1 and "authorization" in words[at - 2].lower()
         if word and not word.startswith("-") and (after_scheme or _announces(before)):
-            yield HIDDEN
+            yield _hidden(word)
         else:
             yield "&".join(map(_assignment, word.split("&")))
 
@@ -84,7 +92,7 @@ def _by_form(words: list[str]) -> Iterator[str]:
 def _assignment(word: str) -> str:
     name, equals, value = word.partition("=")
     if value and _names_secret(name.rpartition("?")[2]):
-        return name + equals + HIDDEN
+        return name + equals + _hidden(value)
     token = (value or name).strip("'\"")
     is_token = len(token) >= _SHORTEST_TOKEN and token.startswith(_TOKENS) and not token.islower()
-    return word.replace(token, HIDDEN) if is_token else word
+    return word.replace(token, _hidden(token)) if is_token else word
