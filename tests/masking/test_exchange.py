@@ -75,6 +75,14 @@ def test_an_echo_is_scrubbed_in_any_encoding_and_any_pieces():
         assert sum(one != other for one, other in zip(scrubbed, wanted, strict=True)) <= 3
 
 
+def test_a_value_is_swapped_whole_wherever_it_is_split():
+    long = mask(b"0123456789abcdefXYZ/short+ends")
+    for size in range(1, 100):
+        padded = b"x" * 150 + b"%s" + b"y" * 150 + b" %s"
+        scrubbed = through(exchange(long).response_body, padded % (long.real, long.real), size)
+        assert scrubbed == padded % (long.stand_in, long.stand_in)
+
+
 def test_a_long_word_of_the_secret_is_known_under_any_escaping():
     assert b"0123456789abcdefXYZ" not in exchange().scrub(
         html.escape(REAL.decode()).replace("+", "&#43;").encode()

@@ -40,7 +40,7 @@ def _value(headers: Iterable[tuple[bytes, bytes]], wanted: bytes) -> bytes:
 def _body_filter(swaps: Swaps, headers: Headers) -> Filter:
     kind = _value(headers, b"content-type").lower()
     if kind.startswith((b"application/grpc", b"application/connect+")) and b"-text" not in kind:
-        return Messages(grpc_frame, lambda: Swapper(swaps))
+        return Messages(grpc_frame, swaps)
     return Swapper(swaps)
 
 
@@ -102,7 +102,7 @@ class Exchange:
                 return Verdict.deny("the response is compressed, so it could hide a masked credential")
         swaps = self._concealing()
         if self._websocket and (status == 101 or (status == 200 and not _value(headers, b"content-type"))):
-            self.response_body = Messages(websocket_frame, lambda: Swapper(swaps))
+            self.response_body = Messages(websocket_frame, swaps)
         elif status == 101:
             return Verdict.deny("the host switched to a protocol that could hide a masked credential")
         else:

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from stockade.gateway.masking.swap import Filter
+from stockade.gateway.masking.swap import Filter, Swapper, Swaps
 
 
 @dataclass
@@ -36,20 +36,37 @@ def websocket_frame(data: bytes) -> Frame | None:
 
 
 class Messages(Filter):
-    """Filters the payloads as one text for each message, and puts the framing back where it was.
+    """Filters the stream as it stands first, since what passes for framing may be part of a secret."""
 
-    The result is filtered again as it stands, in case what passed for framing was part of a secret.
-    """
+    def __init__(self, read_frame: Callable[[bytes], Frame | None], swaps: Swaps) -> None:
+        self._position = _Payloads(read_frame, Filter)
+        self._stream = Swapper(swaps.whole)
+        self._payloads = _Payloads(read_frame, lambda: Swapper(swaps))
+
+    def feed(self, chunk: bytes) -> bytes:
+        self._position.feed(chunk)
+        data = self._stream.feed(chunk)
+        return self._payloads.feed(data + self._stream.end() if self._position.is_between_frames else data)
+
+    def end(self) -> bytes:
+        return self._payloads.feed(self._stream.end()) + self._payloads.end()
+
+
+class _Payloads(Filter):
+    """Filters the payloads as one text for each message, and puts the framing back where it was."""
 
     def __init__(self, read_frame: Callable[[bytes], Frame | None], make: Callable[[], Filter]) -> None:
         self._read_frame = read_frame
         self._filters = {False: make(), True: make()}  # For data and for control frames.
         self._filtered = {False: bytearray(), True: bytearray()}
-        self._whole = make()
         self._unsent: deque[Frame] = deque()
         self._head = b""
         self._frame: Frame | None = None
         self._unread = 0
+
+    @property
+    def is_between_frames(self) -> bool:
+        return self._frame is None and not self._head
 
     def feed(self, chunk: bytes) -> bytes:
         at = 0
@@ -66,13 +83,12 @@ class Messages(Filter):
             payload = chunk[at : at + self._unread]
             at += len(payload)
             self._take(self._frame, payload)
-        ready = self._whole.feed(self._ready())
-        return ready if self._unsent or self._head else ready + self._whole.end()
+        return self._ready()
 
     def end(self) -> bytes:
         for control, swapper in self._filters.items():
             self._filtered[control] += swapper.end()
-        return self._whole.feed(self._ready() + self._head) + self._whole.end()
+        return self._ready() + self._head
 
     def _take(self, frame: Frame, payload: bytes) -> None:
         swapper, filtered = self._filters[frame.control], self._filtered[frame.control]

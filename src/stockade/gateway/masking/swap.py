@@ -61,11 +61,13 @@ def _encoded(pairs: Iterable[Pair], encodings: Iterable[Callable[[bytes], bytes]
 
 
 class Swaps:
-    """A table of replacements, the longest first."""
+    """A table of replacements, the longest first. `parts` are of values, and `whole` is without them."""
 
-    def __init__(self, pairs: Iterable[Pair]) -> None:
+    def __init__(self, pairs: Iterable[Pair], parts: Iterable[Pair] = ()) -> None:
+        pairs, parts = list(pairs), list(parts)
+        self.whole: Swaps = Swaps(pairs) if parts else self
         table: dict[bytes, bytes] = {}
-        for old, new in pairs:
+        for old, new in (*pairs, *parts):
             if old != new:
                 table.setdefault(old, new[: len(old)].ljust(len(old), b"A"))
         self.pairs = sorted(table.items(), key=lambda pair: -len(pair[0]))
@@ -88,7 +90,7 @@ def revealing(pairs: tuple[Pair, ...]) -> Swaps:
 def concealing(pairs: tuple[Pair, ...]) -> Swaps:
     """From real values to stand-ins, however a host might echo them."""
     sent = dict(_encoded(pairs, _AS_TEXT)).items()  # A request may have escaped it once already.
-    return Swaps([*_encoded(sent, (*_AS_TEXT, *_AS_DATA)), *_words(pairs)])
+    return Swaps(_encoded(sent, (*_AS_TEXT, *_AS_DATA)), _words(pairs))
 
 
 def _words(pairs: Iterable[Pair]) -> Iterator[Pair]:
@@ -118,15 +120,20 @@ class Swapper(Filter):
 
     def __init__(self, swaps: Swaps) -> None:
         self._swaps = swaps
-        self._kept = b""
+        # The end of the input, unswapped: swapping a part of a value would keep the whole from matching.
+        self._recent = b""
+        self._sent = 0  # How much of that has gone out.
 
     def feed(self, chunk: bytes) -> bytes:
-        data = self._swaps.apply(self._kept + chunk)
-        start = max(len(data) - self._swaps.longest + 1, 0)
+        data, longest = self._recent + chunk, self._swaps.longest
+        start = max(len(data) - longest + 1, self._sent)
         cut = start + len(data[start:].rstrip(self._swaps.alphabet))
-        self._kept = data[cut:]
-        return data[:cut]
+        ready = self._swaps.apply(data)[self._sent : cut]
+        self._sent = min(cut, longest)
+        self._recent = data[cut - self._sent :]
+        return ready
 
     def end(self) -> bytes:
-        kept, self._kept = self._kept, b""
+        kept = self._swaps.apply(self._recent)[self._sent :]
+        self._recent, self._sent = b"", 0
         return kept
