@@ -4,10 +4,10 @@ __version__ = "0.1.0"
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from stockade.api.permissions import Permissions
     from stockade.api.process import CompletedProcess, Popen
     from stockade.api.sandbox import Sandbox
     from stockade.asking.question import Question
-    from stockade.permissions.api import Permissions
     from stockade.permissions.decision import CallError, Decision
     from stockade.policy.errors import ConfinementError, SettingsError, StockadeError
     from stockade.policy.verdict import Denial
@@ -25,13 +25,16 @@ __all__ = [
     "SettingsError",
     "StockadeError",
 ]
-# What can be had without loading the sandbox.
 _MODULES = {
     "CallError": "permissions.decision",
-    "Decision": "permissions.decision",
-    "Permissions": "permissions.api",
-    "Question": "asking.question",
+    "CompletedProcess": "api.process",
     "ConfinementError": "policy.errors",
+    "Decision": "permissions.decision",
+    "Denial": "policy.verdict",
+    "Permissions": "api.permissions",
+    "Popen": "api.process",
+    "Question": "asking.question",
+    "Sandbox": "api.sandbox",
     "SettingsError": "policy.errors",
     "StockadeError": "policy.errors",
 }
@@ -41,4 +44,4 @@ def __getattr__(name: str) -> object:
     """Load the API on first use: the command line passes through here too, and must start quickly."""
     if name not in __all__:
         raise AttributeError(f"module 'stockade' has no attribute {name!r}")
-    return getattr(__import__(f"stockade.{_MODULES.get(name, 'api')}", fromlist=[name]), name)
+    return getattr(__import__(f"stockade.{_MODULES[name]}", fromlist=[name]), name)

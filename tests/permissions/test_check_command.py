@@ -87,7 +87,7 @@ def test_the_engine_loads_neither_the_sandbox_nor_the_sdk(desk):
     source = "import sys, stockade; stockade.Permissions().check('Bash', {'command': 'ls'}); import tree_sitter; print(*sys.modules)"
     modules = desk.call([sys.executable, "-c", source]).stdout.split()
     assert "stockade.permissions.bash" in modules
-    assert not {"anthropic", "stockade.api", "stockade.linux"} & set(modules)
+    assert not {"anthropic", "stockade.api.sandbox", "stockade.linux"} & set(modules)
 
 
 @pytest.mark.parametrize(

@@ -93,6 +93,7 @@ def test_a_log_that_cannot_be_written_is_said_once(place):
     place.write(place.home / ".local/state/stockade/log")
     result = place.run("true")
     assert result.returncode == 0 and result.stderr.count("the log cannot be written") == 1
+    assert place.run("true", "--settings", '{"sandbox": {"log": false}}').stderr == ""
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,8 @@ import sys
 import pytest
 
 from stockade.cli import completion, config, explain, help, trust
-from stockade.cli.options import COMMANDS, parse
+from stockade.cli.commands import COMMANDS
+from stockade.cli.options import parse
 from stockade.policy.errors import SettingsError
 
 

@@ -93,7 +93,9 @@ class Place:
         """`subprocess` arguments that run a program here, as this place's user."""
         identity = {}
         if self.uid != os.getuid():
-            subprocess.run(["chown", "-hR", f"{self.uid}:{self.uid}", self.base], stderr=subprocess.DEVNULL)
+            subprocess.run(
+                ["chown", "-hR", "--from=0", f"{self.uid}:{self.uid}", self.base], stderr=subprocess.DEVNULL
+            )
             identity = {"user": self.uid, "group": self.uid, "extra_groups": []}
         return {"cwd": cwd or self.project, "env": self.env | (env or {}), **identity, **more}
 

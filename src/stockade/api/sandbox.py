@@ -9,9 +9,9 @@ import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from stockade import loading
+from stockade.api import loading
+from stockade.api.loading import Given
 from stockade.api.process import CompletedProcess, Popen, run_to_end, with_pipes
-from stockade.loading import Given
 from stockade.platforms import require_no_limits, require_supported
 from stockade.policy.errors import ConfinementError
 from stockade.settings import build_policy

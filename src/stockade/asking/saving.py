@@ -63,14 +63,5 @@ def _rewrite(path: str, key: str, value: bool | list[str]) -> None:
 
 def _trust(project: str, path: str, key: str, value: bool | list[str]) -> None:
     settings = load_settings(cwd=project, environ=os.environ)
-    known = trust.recorded(settings.places)
-    settings.grants = [
-        grant
-        for grant in settings.grants
-        if trust.describe(grant) in known
-        or (
-            (grant.origin.file, grant.origin.key) == (path, key)
-            and (isinstance(value, bool) or grant.text in value)
-        )
-    ]
-    trust.record(settings)
+    ours = [grant for grant in settings.grants if (grant.origin.file, grant.origin.key) == (path, key)]
+    trust.add(settings.places, [grant for grant in ours if isinstance(value, bool) or grant.text in value])

@@ -39,7 +39,8 @@ def main(entry: str = "") -> None:
 
 
 def _dispatch(name: str, args: list[str]) -> int:
-    from stockade.cli.options import COMMANDS, unknown
+    from stockade.cli.commands import COMMANDS
+    from stockade.cli.options import HelpWanted, unknown
 
     if name in ("--version", "-V"):
         print(f"stockade {__version__}")
@@ -52,7 +53,10 @@ def _dispatch(name: str, args: list[str]) -> int:
         from stockade.platforms import require_supported
 
         require_supported()
-    return _enter(name, args)
+    try:
+        return _enter(name, args)
+    except HelpWanted:
+        return _enter("help", [name])
 
 
 def _enter(name: str, args: list[str]) -> int:

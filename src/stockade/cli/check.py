@@ -6,9 +6,9 @@ import gc
 import sys
 from _json import encode_basestring_ascii  # The `json` package would cost a tenth of the start-up time.
 
+from stockade.api.decisions import decision_log
 from stockade.cli import say
 from stockade.cli.options import misuse, parse
-from stockade.decisions import decision_log
 from stockade.permissions.calls import MAX_BYTES, HookCall
 from stockade.permissions.decision import DENY, CallError, Decision, mode_named
 from stockade.permissions.engine import Engine
@@ -37,10 +37,6 @@ _STATUS = {"allow": 0, "deny": 1, "ask": 3}
 
 def main(args: list[str]) -> int:
     arguments = parse("check", args)
-    if "--help" in arguments.values:
-        from stockade.cli import help
-
-        return help.main(["check"])
     checker = _Checker(arguments)
     if arguments.words:
         return _from_words(checker, arguments)

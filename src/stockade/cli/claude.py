@@ -9,7 +9,8 @@ import subprocess
 
 from stockade import live
 from stockade.channel import Channel
-from stockade.cli import help, job, options, say
+from stockade.cli import job, options, say
+from stockade.cli.commands import COMMANDS
 from stockade.integrations.claude import launch
 from stockade.named import client
 from stockade.permissions.launch import require_startable
@@ -28,8 +29,6 @@ _END_SECONDS = 30.0
 def main(args: list[str]) -> int:
     ours, theirs = _split(args)
     arguments = options.parse("claude", ours)
-    if "--help" in arguments.values:
-        return help.main(["claude"])
     client.require_linux()
     arguments.read_passing_settings()
     settings = arguments.load_settings()
@@ -66,7 +65,7 @@ def main(args: list[str]) -> int:
 
 def _split(args: list[str]) -> tuple[list[str], list[str]]:
     """Our options, wherever they stand, and the client's arguments."""
-    known = options.COMMANDS["claude"].options
+    known = COMMANDS["claude"].options
     ours: list[str] = []
     theirs: list[str] = []
     remaining = iter(args)

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from shlex import quote
 
-from stockade.cli import help
-from stockade.cli.options import COMMANDS, Option, parse
+from stockade.cli.commands import COMMANDS, Option
+from stockade.cli.options import parse
 
 
 def main(args: list[str]) -> int:
     arguments = parse("completion", args)
-    if "--help" in arguments.values:
-        return help.main(["completion"])
     print("\n".join({"bash": _bash, "zsh": _zsh, "fish": _fish}[arguments.words[0]]()))
     return 0
 

@@ -44,8 +44,6 @@ _TITLES = {
 
 def main(args: list[str]) -> int:
     arguments = parse("config", args)
-    if "--help" in arguments.values:
-        return help.main(["config"])
     if "--schema" in arguments.values:
         from stockade.settings.schema import schema_text
 

@@ -14,15 +14,13 @@ from stockade.doctor.trial import ENFORCED, Trial, try_boundary
 from stockade.policy.errors import StockadeError
 from stockade.policy.text import printable
 from stockade.settings import Settings, build_policy
-from stockade.starters.programs import HostPrograms
+from stockade.settings.programs import HostPrograms
 
 _CONTROLS = {"inside": "worked inside", "outside": "worked outside", "failed": "failed"}
 
 
 def main(args: list[str]) -> int:
     arguments = parse("doctor", args)
-    if "--help" in arguments.values:
-        return help.main(["doctor"])
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)  # So that the canaries are removed.
     report = _examine(arguments.load_settings(), arguments.values.get("--engine", ["auto"])[0])

@@ -19,8 +19,6 @@ _DEFAULT_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443, "ssh": 22}
 
 def main(args: list[str]) -> int:
     arguments = parse("explain", args)
-    if "--help" in arguments.values:
-        return help.main(["explain"])
     action, written = arguments.words
     if not written:
         raise misuse("explain", "the target is empty")

@@ -6,7 +6,8 @@ import os
 import sys
 from collections.abc import Iterable
 
-from stockade.cli.options import COMMANDS, parse, unknown
+from stockade.cli.commands import COMMANDS
+from stockade.cli.options import parse, unknown
 from stockade.policy.text import printable
 
 BOLD, RED, GREEN = "1", "31", "32"

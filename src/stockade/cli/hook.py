@@ -15,10 +15,6 @@ _MAX_BYTES = 64 << 20
 def main(args: list[str]) -> int:
     try:
         arguments = options.parse("hook", args)
-        if "--help" in arguments.values:
-            from stockade.cli import help
-
-            return help.main(["hook"])
         if sys.stdin is None or sys.stdin.isatty():
             raise options.misuse("hook", "give a tool call as JSON on standard input")
         data = sys.stdin.buffer.read(_MAX_BYTES + 1)
@@ -27,6 +23,8 @@ def main(args: list[str]) -> int:
         else:
             answer = _alone(arguments, data)
         print(answer, flush=True)
+    except options.HelpWanted:
+        raise
     except BaseException as error:
         say(str(error) if isinstance(error, StockadeError) else f"the hook failed: {error!a}")
         return _BLOCK
@@ -47,7 +45,7 @@ def _alone(arguments: options.Arguments, data: bytes) -> str:
     """Nothing is known to confine the commands, so none is approved for that."""
     import json
 
-    from stockade.decisions import decision_log
+    from stockade.api.decisions import decision_log
     from stockade.integrations.claude.judge import answer, judge, project_of
     from stockade.permissions.calls import HookCall
     from stockade.settings import build_policy

@@ -11,9 +11,10 @@ from stockade.policy.errors import SettingsError
 from stockade.policy.text import printable
 from stockade.settings import build_policy
 from stockade.settings.places import Places
-from stockade.starters import project, registries
+from stockade.settings.programs import HostPrograms
+from stockade.settings.registries.managers import ask
+from stockade.starters import project
 from stockade.starters.container import FOLDER, container_files
-from stockade.starters.programs import HostPrograms
 from stockade.starters.writing import create
 
 _SETTINGS = ".claude/settings.json"
@@ -21,8 +22,6 @@ _SETTINGS = ".claude/settings.json"
 
 def main(args: list[str]) -> int:
     arguments = parse("init", args)
-    if "--help" in arguments.values:
-        return help.main(["init"])
     try:
         places = Places(".", os.environ)
         if places.cwd_is_broad:
@@ -39,7 +38,7 @@ def _settings(arguments: Arguments, folder: str) -> int:
     settings = arguments.load_settings()
     programs = HostPrograms(build_policy(settings), settings.places)
     managers = project.detect(folder)
-    answers = {ecosystem: registries.ask(manager, programs) for ecosystem, manager in managers.items()}
+    answers = {ecosystem: ask(manager, programs) for ecosystem, manager in managers.items()}
     hidden = project.secret_files(folder)
     text = json.dumps(project.starter_settings(list(answers.values()), hidden), indent=2) + "\n"
     if os.path.lexists(os.path.join(folder, _SETTINGS)):

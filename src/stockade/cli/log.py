@@ -24,8 +24,6 @@ _LOOK_SECONDS = 0.1
 def main(args: list[str]) -> int:
     arguments = parse("log", args)
     values = arguments.values
-    if "--help" in values:
-        return help.main(["log"])
     gc.enable()
     wanted, reader = _filter(values), Reader(live.own_state())
     while True:

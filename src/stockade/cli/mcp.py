@@ -15,10 +15,6 @@ from stockade.settings import build_policy
 
 def main(args: list[str]) -> int:
     arguments = parse("mcp", args)
-    if "--help" in arguments.values:
-        from stockade.cli import help
-
-        return help.main(["mcp"])
     if sys.stdin is None or sys.stdout is None or sys.stdin.isatty():
         raise misuse(
             "mcp", "an MCP client starts this command, and speaks to it on standard input and output"

@@ -6,7 +6,6 @@ import gc
 import os
 
 from stockade import imports
-from stockade.cli import help
 from stockade.cli.options import misuse, parse
 from stockade.named.client import require_linux
 from stockade.panel.desk import Desk
@@ -14,8 +13,6 @@ from stockade.panel.desk import Desk
 
 def main(args: list[str]) -> int:
     arguments = parse("panel", args)
-    if "--help" in arguments.values:
-        return help.main(["panel"])
     require_linux()
     if not (os.isatty(0) and os.isatty(1)):
         raise misuse("panel", "the panel needs a terminal; `stockade log --follow` does not")

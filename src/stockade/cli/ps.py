@@ -6,7 +6,6 @@ import json
 import time
 
 from stockade import live
-from stockade.cli import help
 from stockade.cli.options import parse
 from stockade.named.listing import statuses
 from stockade.policy.text import printable
@@ -14,8 +13,6 @@ from stockade.policy.text import printable
 
 def main(args: list[str]) -> int:
     arguments = parse("ps", args)
-    if "--help" in arguments.values:
-        return help.main(["ps"])
     found = statuses(live.own_state())
     if "--json" in arguments.values:
         print(json.dumps(found, indent=2))

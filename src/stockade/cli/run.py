@@ -14,10 +14,6 @@ from stockade.policy.text import printable
 def main(args: list[str]) -> int:
     standard = _standard_descriptors()  # First, before anything else can take one of their numbers.
     arguments = options.parse("run", args)
-    if "--help" in arguments.values:
-        from stockade.cli import help
-
-        return help.main(["run"])
     argv, values = _command(arguments), arguments.values
     control_fd = None
     if "--control-fd" in values:

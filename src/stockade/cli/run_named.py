@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from stockade import live
 from stockade.cli import job, options, say
+from stockade.cli.commands import LIMITS
 from stockade.cli.join import Joiner
 from stockade.named import client
 
@@ -22,7 +23,7 @@ def run(arguments: options.Arguments, argv: list[bytes], standard: list[int], re
         raise options.misuse("run", "a named sandbox follows its settings files, so leave --control-fd out")
     idle = _seconds(values.get("--idle", [str(IDLE_SECONDS)])[0])
     arguments.read_passing_settings()
-    limits = {each: values.pop(each) for each in options.LIMITS if each in values}  # For this command alone.
+    limits = {each: values.pop(each) for each in LIMITS if each in values}  # For this command alone.
     recipe, spelled = arguments.recipe(), arguments.spelled()
 
     def make(post: live.Post) -> Keeper:

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from stockade import live
-from stockade.cli import help, say
+from stockade.cli import say
 from stockade.cli.options import misuse, parse
 from stockade.named.listing import stop
 
 
 def main(args: list[str]) -> int:
     arguments = parse("stop", args)
-    if "--help" in arguments.values:
-        return help.main(["stop"])
     if not arguments.words:
         raise misuse("stop", "name a sandbox; `stockade ps` lists them")
     status = 0

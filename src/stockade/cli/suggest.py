@@ -7,7 +7,7 @@ import json
 import os
 
 from stockade import live
-from stockade.cli import help, say
+from stockade.cli import say
 from stockade.cli.options import parse
 from stockade.permissions.files import Location, is_protected
 from stockade.permissions.load import build_config
@@ -23,8 +23,6 @@ _MAX_SHOWN = 20
 
 def main(args: list[str]) -> int:
     arguments = parse("suggest", args)
-    if "--help" in arguments.values:
-        return help.main(["suggest"])
     start = _find(arguments.recipe()["cwd"], arguments.words[0] if arguments.words else "")
     project = start["project"]
     settings = load_settings(cwd=project, environ=os.environ)

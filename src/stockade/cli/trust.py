@@ -14,8 +14,6 @@ from stockade.settings.places import Places
 
 def main(args: list[str]) -> int:
     arguments = parse("trust", args)
-    if "--help" in arguments.values:
-        return help.main(["trust"])
     if len(arguments.values.keys() & {"--yes", "--show", "--revoke"}) > 1:
         raise misuse("trust", "give only one of --yes, --show and --revoke")
     if "--revoke" in arguments.values:
@@ -29,7 +27,7 @@ def main(args: list[str]) -> int:
         print(f"Nothing to trust: the settings in {folder} widen nothing.")
         return 0
     _show(settings)
-    if trust.is_trusted(settings):
+    if not trust.suspended(settings):
         print("\nAlready trusted. `stockade trust --revoke` withdraws it.")
         return 0
     if "--show" in arguments.values or not _consents(arguments):

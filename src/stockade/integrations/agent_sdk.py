@@ -10,11 +10,11 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from stockade import loading
+from stockade.api import loading
+from stockade.api.loading import Given
 from stockade.integrations.hook_protocol import output
 from stockade.integrations.tools.schema import TOOLS
 from stockade.integrations.tools.toolbox import Approve, Toolbox
-from stockade.loading import Given
 from stockade.permissions import launch
 from stockade.permissions.decision import ALLOW, ASK, DENY, Decision, mode_named
 from stockade.permissions.engine import Engine

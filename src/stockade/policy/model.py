@@ -43,6 +43,7 @@ class Policy:
         mach_services: tuple[Rule, ...] = (),
         apple_events: bool = False,
         run: str = "",
+        logged: bool = False,
         undoable: bool | str = False,
         limits: Limits | None = None,
     ) -> None:
@@ -60,6 +61,7 @@ class Policy:
         self.mach_services = mach_services
         self.apple_events = apple_events
         self.run = run
+        self.logged = logged
         self.undoable = undoable
         self.is_limited = limits is not None
         self._limits = limits

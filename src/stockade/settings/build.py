@@ -98,6 +98,7 @@ def build_policy(settings: Settings) -> Policy:
         mach_services=_mach_services(settings),
         apple_events=bool(settings.first("sandbox.allowAppleEvents")),
         run=os.urandom(4).hex(),
+        logged=settings.first("sandbox.log") is not False,
         undoable=_undoable(settings),
         limits=_limits(settings),
     )
@@ -233,7 +234,7 @@ def _network(settings: Settings, writable: PathSet, secrets: Secrets | None) -> 
     allow = [entry.value for entry in settings.all(ALLOW_HOST)]
     requests = [entry.value for entry in settings.all(ALLOW_REQUEST, LIMIT_REQUEST)]
     if settings.all(ALLOW_REGISTRY):
-        from stockade.settings.registry_rules import registry_rules
+        from stockade.settings.registries.rules import registry_rules
 
         registries, read_only = registry_rules(settings, writable)
         allow += registries

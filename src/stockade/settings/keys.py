@@ -139,6 +139,7 @@ _SANDBOX = {
     "timeout": Key(_AMOUNT, "The most time for one command, such as 90 or 10m. The lowest wins."),
     "memory": Key(_AMOUNT, "The most memory for one command, such as 2G. The lowest wins."),
     "maxProcesses": Key(_AMOUNT, "The most processes for one command. The lowest wins."),
+    "log": Key(_BOOL, "False turns the audit log off.", _NO, TRUSTED),
     "undoable": Key(_either(_BOOL, _choice("ifPossible")), "Journal changes, for `stockade undo`.", _NO),
     "enableWeakerNestedSandbox": _inert(_BOOL, "Stockade needs no weaker mode in containers"),
     "enableWeakerNetworkIsolation": _on_macos(_BOOL, "reach trustd, which Go needs for TLS", _YES),

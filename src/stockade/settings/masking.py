@@ -187,7 +187,7 @@ class Masking:
         plaintext = bool(settings.first("sandbox.credentials.allowPlaintextInject"))
         service = SERVICES.get(entry.text) if entry.key == MASK_ENV else None
         if service and service.registry and not hosts:
-            from stockade.settings.registry_rules import registry_hosts
+            from stockade.settings.registries.rules import registry_hosts
 
             found = registry_hosts(settings, self._writable, service.registry)
             hosts = [HostRule(host, entry.origin) for host in found]

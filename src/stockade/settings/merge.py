@@ -31,12 +31,14 @@ def merge(settings: Settings, *, trust: bool) -> None:
     settings.grants = [entry for entry in settings.entries if entry.widens and entry.from_repository]
     settings.trusted = trust
     if settings.grants and not trust:
-        from stockade.settings.trust import is_trusted
+        from stockade.settings.trust import suspended
 
-        settings.trusted = is_trusted(settings)
-        if not settings.trusted:
-            settings.keep(e for e in settings.entries if not (e.widens and e.from_repository))
-            settings.notice(f"left out until you run `stockade trust`: {summary(settings.grants)}")
+        left_out = suspended(settings)
+        settings.trusted = not left_out
+        if left_out:
+            gone = set(left_out)
+            settings.keep(entry for entry in settings.entries if entry not in gone)
+            settings.notice(f"left out until you run `stockade trust`: {summary(left_out)}")
     if settings.remotes:  # Last, so that a new remote suspends no other grant.
         from stockade.settings.remotes import note_unaccepted
 

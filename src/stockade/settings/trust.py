@@ -16,6 +16,8 @@ from stockade.settings.entries import REMOTE, Target, error
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from stockade.settings.entries import Entry, Settings
     from stockade.settings.places import Places
 
@@ -38,24 +40,40 @@ def recorded(places: Places) -> set[str]:
     return set(map(str, grants))
 
 
-def is_trusted(settings: Settings) -> bool:
-    """Removing a grant keeps the trust. Adding or changing one suspends all of it."""
-    return recorded(settings.places).issuperset(map(describe, settings.grants))
+def suspended(settings: Settings) -> list[Entry]:
+    """The grants that do not count. Removing one suspends none.
+
+    A new or changed grant in the project's file suspends all of that file's. The local file grows by a
+    person's answers, so each of its grants stands by itself.
+    """
+    known = recorded(settings.places)
+    new = [grant for grant in settings.grants if describe(grant) not in known]
+    if all(grant.origin.scope != "project" for grant in new):
+        return new
+    return [
+        grant for grant in settings.grants if grant.origin.scope == "project" or describe(grant) not in known
+    ]
 
 
 def record(settings: Settings) -> None:
+    """Trust exactly the present grants."""
+    # Settings that refer to no remote have no say about those that were accepted.
+    kept = (
+        [] if settings.remotes else [grant for grant in recorded(settings.places) if grant.startswith(REMOTE)]
+    )
+    _store(settings.places, {*map(describe, settings.grants), *kept})
+
+
+def add(places: Places, grants: Iterable[Entry]) -> None:
+    _store(places, {*recorded(places), *map(describe, grants)})
+
+
+def _store(places: Places, grants: set[str]) -> None:
     import json
     import tempfile
 
-    places = settings.places
     path = _record_path(places)
-    # Settings that refer to no remote have no say about those that were accepted.
-    kept = [] if settings.remotes else [grant for grant in recorded(places) if grant.startswith(REMOTE)]
-    content = {
-        "version": VERSION,
-        "folder": places.cwd,
-        "grants": sorted({*map(describe, settings.grants), *kept}),
-    }
+    content = {"version": VERSION, "folder": places.cwd, "grants": sorted(grants)}
     try:
         for folder in (places.state, os.path.dirname(path)):
             os.makedirs(folder, mode=0o700, exist_ok=True)

@@ -34,7 +34,7 @@ class Log:
     """One sandbox's or one engine's records. `warn` hears, once, that they cannot be written."""
 
     _fd = -1
-    _silent = False
+    enabled = True
 
     def __init__(self, state: str, project: str, run: str, warn: Callable[[str], object]) -> None:
         self.scrubber = Scrubber()
@@ -49,7 +49,7 @@ class Log:
     def of(cls, policy: Policy, environ: Mapping[str, str], warn: Callable[[str], object]) -> Log:
         log = cls(policy.state, policy.cwd, policy.run, warn)
         log.scrubber.learn(environ, policy)
-        log._silent = not policy.run
+        log.enabled = policy.logged
         return log
 
     def __del__(self) -> None:
@@ -105,7 +105,7 @@ class Log:
         return "null" if value is None else str(value).lower() if type(value) is bool else str(value)
 
     def _add(self, kind: str, **fields: object) -> int:
-        if self._silent:
+        if not self.enabled:
             return 0
         rest = "".join([f', "{name}": {self._value(value)}' for name, value in fields.items()])
         line = f'{{"version": {VERSION}, "time": {time.time():.3f}, "kind": "{kind}", {self._where}{rest}}}\n'

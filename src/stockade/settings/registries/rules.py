@@ -7,8 +7,8 @@ from stockade.policy.requests import DENY, WRITE, RequestRule, Selector, UrlPath
 from stockade.policy.text import option
 from stockade.policy.verdict import TRUSTED_SCOPES
 from stockade.settings.entries import ALLOW_HOST, ALLOW_REGISTRY
-from stockade.starters.programs import HostPrograms
-from stockade.starters.registry_cache import LANGUAGES, hosts_for
+from stockade.settings.programs import HostPrograms
+from stockade.settings.registries.cache import LANGUAGES, hosts_for
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ from stockade.settings.repository import read_regular
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from stockade.settings.places import Places
-    from stockade.starters.programs import HostPrograms
+    from stockade.settings.programs import HostPrograms
 
 LANGUAGES = {
     "python": ("pip", "uv"),
@@ -46,7 +46,7 @@ def _hosts(manager: str, programs: HostPrograms, places: Places) -> list[str]:
     path = f"{places.state}/registries/{manager}-{_fingerprint(program, programs, places)}"
     if 0 <= time.time() - _changed(path) / 1e9 < _DAY:
         return read_regular(path).decode(errors="replace").split()
-    from stockade.starters.registries import ask
+    from stockade.settings.registries.managers import ask
 
     hosts = ask(manager, programs).hosts
     if hosts:

@@ -6,9 +6,9 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from stockade import loading
-from stockade.decisions import decision_log
-from stockade.loading import Given
+from stockade.api import loading
+from stockade.api.decisions import decision_log
+from stockade.api.loading import Given
 from stockade.permissions import launch
 from stockade.permissions.decision import Decision, mode_named
 from stockade.permissions.engine import Engine

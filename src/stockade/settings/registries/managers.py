@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from stockade.policy.hosts import url_rule
-from stockade.starters.programs import HostPrograms
+from stockade.settings.programs import HostPrograms
 
 _QUIET = {
     "COLUMNS": "10000",  # pip would wrap a URL in its help.

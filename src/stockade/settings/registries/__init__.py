@@ -1,0 +1,1 @@
+"""Which package registries the user has, and read-only rules for them. None is known by name."""
