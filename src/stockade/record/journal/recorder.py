@@ -218,6 +218,7 @@ class Recorder:
             if node.left or node not in self._tree.unsettled:
                 self._journal.add("busy", node.id)
             return node
+        self._save_folder(node.parent, path)  # Putting the file back will move its folder's time.
         self._copy(node, path, status)
         number = self._tree.next_id
         self._journal.add("split", node.id, number)
