@@ -60,6 +60,7 @@ class Link:
         self.stream = stream
         self.lock = lock
         self.h2 = _Connection(H2Configuration(client_side, validate_inbound_headers=not client_side))
+        self.starved: set[Lane] = set()  # Those that wait for the peer's window to open.
         self._lanes: dict[int, Lane] = {}
         self._room = threading.Condition(self.lock)
         self._sending = threading.Lock()
@@ -137,9 +138,10 @@ class Link:
         elif isinstance(event, events.ConnectionTerminated) and self.h2.config.client_side:
             self._refuse_after(event.last_stream_id or 0, ErrorCodes.REFUSED_STREAM)
         elif isinstance(event, events.WindowUpdated | events.RemoteSettingsChanged):
-            self._greeted = True
-            self._room.notify_all()
-            for each in self._lanes.values():
+            if isinstance(event, events.RemoteSettingsChanged):
+                self._greeted = True
+                self._room.notify_all()
+            for each in self.starved:
                 each.changed.notify_all()
         return None
 
@@ -174,7 +176,7 @@ class Link:
 
     def forget(self, number: int) -> None:
         self._lanes.pop(number, None)
-        self._room.notify_all()
+        self._room.notify()
 
 
 class Lane:
@@ -213,7 +215,8 @@ class Lane:
         """Whether the peer has ended the lane, and all that it sent has been read."""
         with self.changed:
             while wait and not (self._inbox or self.ended):
-                self._wait()
+                self._require_open()
+                self.changed.wait()
             return self.ended and not self._inbox
 
     def read(self) -> bytes | Fields | None:
@@ -230,10 +233,6 @@ class Lane:
             h2.acknowledge_received_data(size, self._number)
         return b"".join(parts)
 
-    def _wait(self) -> None:
-        self._require_open()
-        self.changed.wait()
-
     def _require_open(self) -> None:
         if self._failure is not None:
             raise Reset(self._failure)
@@ -249,7 +248,9 @@ class Lane:
             with self._link.writing() as h2:
                 self._require_open()
                 while (room := min(h2.local_flow_control_window(self._number), len(left), 2 * _FRAME)) <= 0:
-                    self._wait()
+                    self._link.starved.add(self)
+                    self.changed.wait()
+                    self._link.starved.discard(self)
                     self._require_open()
                 step = h2.max_outbound_frame_size
                 for at in range(0, room, step):
