@@ -66,6 +66,8 @@ def _restore(review: Review, journal: Journal) -> tuple[Plan, Restorer, list[Cha
     store.make_room(journal.path)
     open_folders(journal)
     plan = journals.plan(review.run, journal, review.paths)
+    while open_folders(journal):  # Planning can draw more of them in.
+        plan = journals.plan(review.run, journal, review.paths)
     found = changes(plan)
     restorer = Restorer(plan)
     restorer.run()

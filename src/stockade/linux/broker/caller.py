@@ -206,11 +206,12 @@ class Caller:
                 raise fail(errno.EBADF) from None
         copy: int = raw_syscall(_GET_FD, self._pidfd, fd, 0) if self._pidfd >= 0 else -1
         if copy < 0:  # Perhaps the handle is of an earlier thread that had this number.
-            self.release()
             try:
                 pidfd = kernel.pidfd_open(self.tid, _PIDFD_THREAD)
             except OSError:  # Before Linux 6.9.
                 pidfd = kernel.pidfd_open(self.process())
+            if self._pidfd >= 0:
+                os.close(self._pidfd)
             self._pidfd = pidfd
             copy = kernel.call("pidfd_getfd", pidfd, fd, 0)
         return copy
@@ -219,8 +220,9 @@ class Caller:
         try:
             text = os.pread(self._status, size, 0)
         except OSError:  # Not opened yet, or for an earlier thread that had this number.
-            self.release()
-            self._status = os.open(f"/proc/{self.tid}/status", os.O_RDONLY)
+            stale, self._status = self._status, os.open(f"/proc/{self.tid}/status", os.O_RDONLY)
+            if stale >= 0:
+                os.close(stale)
             text = os.pread(self._status, size, 0)
         start = text.index(field) + len(field)
         return text[start : text.index(b"\n", start)]

@@ -26,9 +26,9 @@ if TYPE_CHECKING:
 _OPEN = os.R_OK | os.W_OK | os.X_OK
 
 
-def open_folders(journal: Journal) -> None:
-    """Give the owner's bits to the folders that the run has closed, until `Restorer.run` ends."""
-    survey = Survey(journal)
+def open_folders(journal: Journal) -> bool:
+    """Give the owner's bits to the closed folders that take part, until `Restorer.run` ends. True if any."""
+    survey, opened = Survey(journal), False
     nodes = [journal.tree.root]
     for node in nodes:
         nodes += node.children.values()
@@ -47,8 +47,10 @@ def open_folders(journal: Journal) -> None:
                 journal.add("prop", node.id, status.st_mode)
                 journal.flush()
                 spot.chmod(status.st_mode | stat.S_IRWXU)
+                opened |= os.access(spot.name, _OPEN, dir_fd=spot.folder)
         except (PermissionError, FileNotFoundError, NotADirectoryError):
             continue  # Someone else's doing. What is in it will be named.
+    return opened
 
 
 class Restorer:
