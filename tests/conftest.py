@@ -8,6 +8,9 @@ def pytest_addoption(parser):
         help="simulated hosts to run the sandbox's tests on: all, names from tests/support/hosts.py "
         "joined by commas, or native for this host as it is",
     )
+    parser.addoption(
+        "--full-size", action="store_true", help="run tests/stress at full size, which takes minutes"
+    )
 
 
 def pytest_configure(config):

@@ -6,6 +6,7 @@ import itertools
 import os
 import secrets
 import socket
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -15,6 +16,7 @@ from stockade.macos.launch import ENGINE, Seatbelt
 from stockade.policy.errors import ConfinementError
 from stockade.policy.model import Policy
 from stockade.policy.verdict import Denial
+from stockade.record.audit.writer import Log
 
 
 class SeatbeltSession:
@@ -33,6 +35,7 @@ class SeatbeltSession:
         if engine not in ("auto", ENGINE):
             raise ConfinementError(f"cannot confine: macOS has no engine {engine!r}; use auto or {ENGINE}")
         self.policy = policy
+        self.log = Log.of(policy, os.environ, lambda line: print(f"stockade: {line}", file=sys.stderr))
         self.lock = threading.RLock()
         self._creator = os.getpid()
         self._closed = False
@@ -53,6 +56,7 @@ class SeatbeltSession:
                 policy.network,
                 proxy=listener.detach(),
                 report=self._tell_running,
+                connected=lambda _, target, program: self.log.connection(target, program),
                 login=login,
                 authority=authority,
             )
@@ -62,6 +66,8 @@ class SeatbeltSession:
                 policy, port, login, self._tell, terminal, authority.files() if authority else {}
             )
             undo.callback(self.seatbelt.close)
+            self.log.started(ENGINE)
+            undo.callback(self.log.ended)
             self._undo = undo.pop_all()
 
     def enrol(self, listener: Callable[[Denial], object]) -> int:

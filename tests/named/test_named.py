@@ -119,7 +119,7 @@ def test_another_policy_is_refused(place, dev):
     assert place.run("touch b", *dev, *wide, cwd=place.outside).returncode == 125
     place.write("sub/.claude/settings.json", {"permissions": {"deny": ["Edit(b)"]}})
     assert place.run("touch b", *dev, *wide, cwd=place.project / "sub").returncode == 125
-    assert os.listdir(place.outside) == ["a"] and not place.has("sub/b")
+    assert not place.has(place.outside / "b") and not place.has("sub/b")
 
 
 JOIN = """

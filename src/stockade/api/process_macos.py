@@ -38,7 +38,11 @@ class MacPopen(Popen[AnyStr]):
         session, seatbelt = self._session, self._session.seatbelt
         shown, withheld = screen(session.policy, os.environ if request.env is None else request.env)
         listening = seatbelt.violations.listening
-        self._log = Denials(session.policy, request.argv, request.cwd, withheld, hears_reads=listening)
+        self._log = Denials(
+            session.policy, request.argv, request.cwd, withheld, hears_reads=listening, log=session.log
+        )
+        session.log.scrubber.learn(os.environ, session.policy)
+        session.log.command(request.argv, request.cwd)
         with session.lock:  # Or `close` could come between the start and the watchdog's hearing of it.
             self._number = session.enrol(self._log.add)
             weakref.finalize(self, session.forget, self._number)

@@ -64,7 +64,7 @@ class Session:
         self._ways: weakref.WeakKeyDictionary[Denials, Ask] = weakref.WeakKeyDictionary()
         self.publisher: Publisher | None = None
         self._creator = os.getpid()
-        self._closed = False
+        self.is_closed = False
         self._lock = threading.Lock()
         self._spare: list[Runner] = []
         self._logs: weakref.WeakValueDictionary[int, Denials] = weakref.WeakValueDictionary()
@@ -139,9 +139,9 @@ class Session:
         if os.getpid() != self._creator:
             return  # A forked copy of the host program is leaving.
         with self._lock:
-            if self._closed:
+            if self.is_closed:
                 return
-            self._closed = True
+            self.is_closed = True
         self._publish(wanted=False)
         self.owner.close()
         self._helper.wait()
@@ -240,7 +240,7 @@ class Session:
             self._ways[log] = ask
         while True:
             with self._lock:
-                if self._closed or os.getpid() != self._creator:
+                if self.is_closed or os.getpid() != self._creator:
                     raise ConfinementError("this sandbox is closed, or belongs to the process that opened it")
                 self.owner.refresh()
                 spare = self._spare.pop() if self._spare else None
@@ -280,7 +280,7 @@ class Session:
         self.take_events()
         with self._lock:
             self._logs.pop(runner.number, None)
-            if reusable and not runner.warden and not self._closed and len(self._spare) < _SPARE_RUNNERS:
+            if reusable and not runner.warden and not self.is_closed and len(self._spare) < _SPARE_RUNNERS:
                 self._spare.append(runner)
                 return
         runner.channel.close()

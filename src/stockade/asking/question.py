@@ -17,11 +17,12 @@ class Question(NamedTuple):
     target: str
     program: str
     reason: str
+    rule: str
 
     @property
     def answers(self) -> tuple[str, ...]:
-        """No saved grant could outrank an ask rule, so a request has no "always"."""
-        return ANSWERS if self.kind == "connect" else (ONCE, SANDBOX, NO)
+        """No saved grant could outrank an ask rule, so a question from one has no "always"."""
+        return ANSWERS if (self.kind, self.rule) == ("connect", "default") else (ONCE, SANDBOX, NO)
 
     def __str__(self) -> str:
         action = "connect to" if self.kind == "connect" else "send"

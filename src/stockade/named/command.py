@@ -102,6 +102,8 @@ class Command:
             if not message:
                 return None, False
             if message[0] == "exited":
+                if message[1] == signal.SIGKILL and self._session.is_closed:
+                    return None, False
                 return os.waitstatus_to_exitcode(message[1]), message[2]
             self._tell(message)
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import pickle
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -89,6 +90,7 @@ class Generations:
         self._granted: set[str] = set()
         self._lock = threading.Lock()
         self._closed = False
+        self._last_used = time.monotonic()
         self._untold: list[str] = []
         self.all: list[Generation] = []
         self.policies: list[Policy] = []  # The first of each generation that there has been.
@@ -131,6 +133,7 @@ class Generations:
         finally:
             with self._lock:
                 generation.users -= 1
+                self._last_used = time.monotonic()
                 self._retire()
 
     def _renew(self, policy: Policy) -> list[str]:
@@ -155,6 +158,13 @@ class Generations:
             if not generation.users:
                 self.all.remove(generation)
                 generation.close()
+
+    def close_if_idle(self, seconds: float) -> bool:
+        """In one step, so that a joiner is either served or told to start a new sandbox."""
+        with self._lock:
+            busy = any(generation.users for generation in self.all)
+            self._closed |= not busy and time.monotonic() - self._last_used >= seconds
+            return self._closed
 
     def close(self) -> None:
         with self._lock:

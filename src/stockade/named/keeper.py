@@ -28,7 +28,7 @@ Handler = Callable[..., None]  # Takes the client, the message's descriptors, an
 class Keeper:
     """`recipe` holds `load_settings`'s arguments. `options` are the same as a joiner must give them.
 
-    It ends when it has had no client and no process for `idle` seconds.
+    It ends when it has had no process for `idle` seconds.
     """
 
     def __init__(self, post: Post, recipe: Mapping[str, Any], options: str, engine: str, idle: float) -> None:
@@ -39,11 +39,10 @@ class Keeper:
         self._post = post
         self._options = options
         self._rules = recipe["options"]
-        self._idle = idle
+        self.idle = idle
         self._started = time.time()
         self._lock = threading.Lock()
         self._clients = 0
-        self._last_used = time.monotonic()
         self._stopped, self._stopper = os.pipe()
 
     def serve(self) -> None:
@@ -68,7 +67,7 @@ class Keeper:
             if ready:
                 self._take_client()
             if time.monotonic() >= tick:
-                if self._is_over():
+                if self.generations.close_if_idle(self.idle) or not self._post.is_in_place():
                     return
                 self._follow_settings()
                 tick = time.monotonic() + _TICK_SECONDS
@@ -82,11 +81,6 @@ class Keeper:
             resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
             self._leave()
             time.sleep(0.01)
-
-    def _is_over(self) -> bool:
-        with self._lock:
-            idle = not self._clients and time.monotonic() - self._last_used >= self._idle
-        return idle or not self._post.is_in_place()
 
     def _follow_settings(self) -> None:
         try:
@@ -169,10 +163,7 @@ class Keeper:
     ) -> None:
         with self.generations.use(changes) as (generation, policy, notices):
             client.send(("accepted", notices, self.project, generation.session.engine))
-            try:
-                Command(generation.session, policy, client, order).run(fds)
-            finally:
-                self._last_used = time.monotonic()
+            Command(generation.session, policy, client, order).run(fds)
 
     def _status(self, client: Channel, _: list[int]) -> None:
         generations = self.generations.all.copy()

@@ -84,10 +84,3 @@ class Secrets:
                     self._settings.remark(
                         entry, f"is for {host.text}, which no rule allows; add it to allowedDomains"
                     )
-        if network.inspects:
-            for entry in self._settings.all(
-                "sandbox.network.httpProxyPort", "sandbox.network.socksProxyPort"
-            ):
-                self._settings.remark(
-                    entry, "takes requests past the request rules and masks; use parentProxy"
-                )

@@ -41,6 +41,7 @@ class Service:
 
     def _hold(self, client: Channel, _: list[int]) -> None:
         """The session lasts as long as `stockade claude` keeps this connection."""
+        self._keeper.idle = float("inf")
         try:
             with self._keeper.generations.use() as (generation, _policy, notices):
                 client.send(("ready", notices, generation.session.engine))
