@@ -20,7 +20,7 @@ _LOOPBACKS = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::1"}
 
 
 class Publisher:
-    """`make_socket` makes one in the network that is to be served. `own` are the gateway's ports."""
+    """`make_socket` makes one in the network that is to be served."""
 
     def __init__(self, owner: Owner, make_socket: Callable[[int], socket.socket] = socket.socket) -> None:
         self._owner = owner
@@ -44,14 +44,7 @@ class Publisher:
                 self._keep(self._servers())
 
     def _servers(self) -> set[tuple[str, int]]:
-        try:
-            found = [
-                each
-                for kind in ("tcp", "tcp6")
-                for each in machine._read(f"/proc/{self._owner.supervisor}/net/{kind}")
-            ]
-        except OSError:
-            found = []
+        found = machine.listeners(f"/proc/{self._owner.supervisor}/net") or []
         by_port = {port: address for address, port, _ in sorted(found) if port not in self._owner.own_ports}
         return {(by_port[port], port) for port in sorted(by_port)[:MAX_PORTS]}
 

@@ -1,8 +1,7 @@
-"""Asking a person, changing the policy under open connections, and publishing a server."""
+"""Asking a person, and changing the policy under open connections."""
 
 import errno
 import queue
-import socket
 
 import pytest
 
@@ -115,19 +114,3 @@ def test_an_approved_tunnel_stays_until_it_could_not_be_approved(start, echo, ch
     assert echoes(wire)
     rig.gateway.update(lists(LOOPBACK, **change))
     assert not echoes(wire)
-
-
-def test_a_bridge_relays_until_it_is_stopped(start, echo, closed_port):
-    rig, ports = start(), [closed_port, echo]
-    listener = socket.create_server((LOOPBACK, 0))
-    port = listener.getsockname()[1]
-    stop = rig.gateway.bridge(listener, lambda: socket.create_connection((LOOPBACK, ports.pop())))
-    wire = rig.proxy(port)
-    assert echoes(wire)
-    with pytest.raises(ConnectionResetError):
-        rig.proxy(port).read(1)
-    stop()
-    stop()
-    with pytest.raises(ConnectionRefusedError):
-        rig.proxy(port)
-    assert echoes(wire)

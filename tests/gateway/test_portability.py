@@ -78,3 +78,9 @@ def test_closing_frees_the_port(rig):
 def test_dials_need_a_listener():
     with pytest.raises(ValueError, match="both"):
         Gateway(None, proxy=-1, direct=-1, report=print)
+
+
+def test_listeners_are_found_on_a_kernel_without_ipv6(tmp_path):
+    assert machine.listeners(str(tmp_path)) is None
+    (tmp_path / "tcp").write_text("heading\n0: 00000000:1F90 00000000:0000 0A 0:0 0:0 0 0 0 77\n")
+    assert machine.listeners(str(tmp_path)) == [("0.0.0.0", 8080, 77)]

@@ -46,22 +46,21 @@ def listens_on_loopback(port: int) -> bool:
     """Whether a server on the host would take a loopback connection to this TCP port."""
     return any(
         listening == port and (address in WILDCARDS or addresses.is_loopback(address))
-        for address, listening, _ in _listeners() or ()
+        for address, listening, _ in listeners(_TABLES) or ()
     )
 
 
 def holds_listener(listener: socket.socket) -> bool:
     """Whether a listening socket is in this process's network namespace. Not knowing counts as yes."""
-    found = _listeners()
+    found = listeners(_TABLES)
     return found is None or os.fstat(listener.fileno()).st_ino in [inode for _, _, inode in found]
 
 
-def _listeners() -> list[tuple[str, int, int]] | None:
-    """Each TCP listener's address, port and inode; None if the system does not say."""
+def listeners(tables: str) -> list[tuple[str, int, int]] | None:
+    """Each TCP listener's address, port and inode, from a folder like /proc/net; None if it does not say."""
+    ipv6 = f"{tables}/tcp6"  # A kernel without IPv6 has none.
     try:
-        return _read(f"{_TABLES}/tcp") + (
-            _read(f"{_TABLES}/tcp6") if os.path.exists(f"{_TABLES}/tcp6") else []
-        )
+        return _read(f"{tables}/tcp") + (_read(ipv6) if os.path.exists(ipv6) else [])
     except OSError:
         return None
 

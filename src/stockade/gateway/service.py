@@ -11,7 +11,6 @@ import time
 from functools import partial
 
 from stockade.gateway import command_socket, socks, tunnel
-from stockade.gateway.bridge import Bridge
 from stockade.gateway.caller import Caller
 from stockade.gateway.direct import Dial, Switchboard
 from stockade.gateway.listeners import Listeners
@@ -26,7 +25,6 @@ from stockade.policy.hosts import LOCALHOST, LOCALHOST_ADDRESSES
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
-    from typing import Any
 
     from stockade.channel import Channel, Message
     from stockade.gateway.authority import Authority
@@ -83,7 +81,6 @@ class Gateway:
         self._slots = threading.Semaphore(MAX_CONNECTIONS)
         self._stop, self._stopper = os.pipe()
         self._watchers: list[Task] = []
-        self._bridges: set[Bridge] = set()
         self._oversight = Oversight(policy, authority, report, ask, may_ask, connected)
         self._closing = threading.Lock()
         self._reply_lock = threading.Lock()
@@ -92,7 +89,7 @@ class Gateway:
         listeners = []
         for fd, serve in ((proxy, self._serve_proxy), *((fd, _serve_forward) for fd in forwards)):
             listeners.append(sock := _own(fd))
-            self._ways_in[sock] = partial(self._take_client, sock, partial(self._judged, serve))
+            self._ways_in[sock] = partial(self._take_client, sock, serve)
         if direct is not None and dial is not None:
             listeners.append(sock := _own(direct))
             switchboard = Switchboard(sock)
@@ -107,26 +104,11 @@ class Gateway:
     def start(self) -> None:
         self._listeners.start(MAX_CONNECTIONS)
         for way, take in self._ways_in.items():
-            self._watchers.append(self._workers.spawn(partial(self._watch, way.fileno(), take, self._stop)))
+            self._watchers.append(self._workers.spawn(partial(self._watch, way.fileno(), take)))
 
     def update(self, policy: NetworkPolicy) -> None:
         """Judge by `policy` from now on, and end the open connections that it would not have allowed."""
         self._oversight.update(policy)
-
-    def bridge(self, listener: socket.socket, connect: Callable[[], socket.socket]) -> Callable[[], None]:
-        """Relay each client of `listener` to the socket that `connect` gives. Returns what stops that."""
-        listener.setblocking(False)
-        listener.listen(MAX_CONNECTIONS)
-        bridge = Bridge(listener, connect, self._workers)
-        take = partial(self._take_client, listener, lambda client, _: bridge.serve(client))
-        bridge.start(partial(self._watch, listener.fileno(), take))
-        self._bridges.add(bridge)
-
-        def stop() -> None:
-            self._bridges.discard(bridge)
-            bridge.stop()
-
-        return stop
 
     def close(self) -> None:
         """Stop listening and end every connection. May be called more than once."""
@@ -134,8 +116,6 @@ class Gateway:
             return
         os.write(self._stopper, b"\0")
         self._workers.close()
-        for bridge in self._bridges.copy():
-            bridge.stop()
         # A watcher stuck in `report` keeps its descriptors, whose numbers must not be reused under it.
         if all(watcher.wait(_CLOSE_SECONDS) for watcher in self._watchers):
             os.close(self._stop)
@@ -144,8 +124,8 @@ class Gateway:
                 for way in self._ways_in:
                     way.close()
 
-    def _watch(self, fd: int, take: Callable[[], None], stop: int) -> None:
-        while stop not in ready({fd: select.POLLIN, stop: select.POLLIN}):
+    def _watch(self, fd: int, take: Callable[[], None]) -> None:
+        while self._stop not in ready({fd: select.POLLIN, self._stop: select.POLLIN}):
             try:
                 take()
             except EOFError:
@@ -181,20 +161,17 @@ class Gateway:
         if reply is not None:
             sock.sendto(reply, peer)
 
-    def _take_client(self, listener: socket.socket, serve: Callable[[Stream, Any], None]) -> None:
+    def _take_client(self, listener: socket.socket, serve: Callable[[Stream, Caller], None]) -> None:
         sock, peer = listener.accept()
 
         def run() -> None:
             with Stream(sock, self._workers) as client:
-                serve(client, peer)
+                caller = self._caller(_source(peer[0]))
+                caller.client = client
+                serve(client, caller)
 
         if not self._admit(run):
             sock.close()
-
-    def _judged(self, serve: Callable[[Stream, Caller], None], client: Stream, peer: Any) -> None:
-        caller = self._caller(_source(peer[0]))
-        caller.client = client
-        serve(client, caller)
 
     def _serve_proxy(self, client: Stream, caller: Caller) -> None:
         if client.peek(1, head_deadline())[0] == socks.VERSION:
