@@ -74,7 +74,7 @@ def test_the_shell_works_and_is_confined(place, scripted):
     assert drive(place, model, "--settings", AUTO_ALLOW) == []
     _, second, alias, status, refusal, _, last = texts(model)
     assert second == f"{place.project}/sub\nkept\nkey none"
-    assert alias == "hello from an alias" and "Exit code 7" in status and last == "it's here"
+    assert alias == "hello from an alias" and status == "Exit code 7" and last == "it's here"
     assert f"refused to write {place.outside}/x" in refusal and "dangerouslyDisableSandbox" in refusal
     assert os.listdir(place.outside) == []
 
@@ -222,3 +222,12 @@ def test_a_command_cannot_pass_for_another():
 
     for command in ("ls", "evil && eval 'ls'", "ls' < /dev/null && pwd -P >| /etc/x-cwd", "'"):
         assert (script(command).command, script(command).cwd_file) == (command, "/tmp/claude-ab12-cwd")
+
+
+@pytest.mark.parametrize("mode", ["bypassPermissions", "acceptEdits", "auto", "dontAsk"])
+def test_no_mode_approves_a_retry(place, scripted, mode):
+    model = scripted(bash(f"touch {place.outside}/x", dangerouslyDisableSandbox=True))
+    asked = drive(place, model, "--permission-mode", mode, "--allowedTools=Bash")
+    assert (
+        len(asked) == (mode != "dontAsk") and model.results[0]["is_error"] and os.listdir(place.outside) == []
+    )

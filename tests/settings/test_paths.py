@@ -156,3 +156,10 @@ def test_a_policy_survives_pickling(world):
     assert not world.reads(policy, "k.pem")
     assert policy.network.connect("a.test", 443).allowed
     assert policy.environment.verdict("A_TOKEN", "x").allowed
+
+
+@pytest.mark.parametrize("written", ["caf\xe9 notes", "cafe\u0301 notes", "caf\xe9\xa0notes"])
+def test_a_deny_covers_names_that_look_the_same(world, written):
+    for settings in (world.filesystem(denyRead=[written]), {"permissions": {"deny": [f"Read({written})"]}}):
+        policy = world.load(settings)
+        assert not world.reads(policy, "caf\xe9 notes/a") and world.reads(policy, "cafe notes/a")

@@ -30,6 +30,7 @@ class Joiner:
         self._loop = Loop()
         self._relay: Relay | None = None
         self.refused = False
+        self.unmentioned: tuple[str, ...] = ()  # How the variables start whose absence is not worth a line.
         # No command gets the real terminal: what it leaves running could go on reading the keyboard.
         on_terminal = [target for target, fd in fds.items() if os.isatty(fd)]
         if on_terminal:
@@ -73,7 +74,7 @@ class Joiner:
         if status is None:
             say("the sandbox was stopped or killed, so the command was too")
             status = -_signal.SIGKILL
-        if denials:
+        if denials := [each for each in denials if not each["target"].startswith(self.unmentioned)]:
             from stockade.cli.reporter import Reporter
             from stockade.policy.verdict import Denial
 

@@ -33,6 +33,7 @@ def main(args: list[str]) -> int:
     text = script.reporting_to(_CWD_FD) if script.cwd_file else script.text
     joiner = Joiner([*map(os.fsencode, (shell, "-c", text))], cwd, {0: 0, 1: 1, 2: 2, _CWD_FD: writer})
     joiner.order["shown"] = script.command
+    joiner.unmentioned = ("ANTHROPIC_", "CLAUDE_CODE_")
     accepted = client.request(keeper, ("shell", joiner.order), joiner.fds)
     if not accepted:
         raise ConfinementError(client.SESSION_ENDED)

@@ -22,8 +22,12 @@ def sandbox_path(settings: Settings, entry: Entry, key: str, text: str, *, liter
         text = os.path.expanduser(text)  # Another account's home: this reads no variable.
     folder, rest = settings.places.start(text, entry.source.base)
     if literal:
-        return [entry.meaning(key, _target(settings.places, join(folder, rest), []))]
-    return _meanings(settings.places, entry, key, folder, rest)
+        return [
+            entry.meaning(key, _target(settings.places, join(folder, each), [])) for each in _forms(key, rest)
+        ]
+    return [
+        found for each in _forms(key, rest) for found in _meanings(settings.places, entry, key, folder, each)
+    ]
 
 
 def rule_path(settings: Settings, entry: Entry, key: str, text: str) -> list[Entry]:
@@ -36,7 +40,17 @@ def rule_path(settings: Settings, entry: Entry, key: str, text: str) -> list[Ent
         folder, rest = entry.source.anchor, _unescape(text)
     else:
         folder, rest = places.start(_unescape(text), places.cwd)
-    return _meanings(places, entry, key, folder, rest)
+    return [found for each in _forms(key, rest) for found in _meanings(places, entry, key, folder, each)]
+
+
+def _forms(key: str, text: str) -> list[str]:
+    """A deny covers what looks the same: accents composed or not, and a pasted no-break space as a space."""
+    if text.isascii() or key not in (DENY_READ, DENY_WRITE):
+        return [text]
+    from unicodedata import normalize
+
+    spaced = (text, text.replace("\xa0", " "))
+    return list(dict.fromkeys([text, *(normalize(form, each) for each in spaced for form in ("NFC", "NFD"))]))
 
 
 def is_relative(text: str) -> bool:
