@@ -1,113 +1,99 @@
-"""Times Stockade, the bare job and srt (if it is on PATH) side by side, and prints a Markdown table.
+"""Measures Stockade, the bare job and the peers in turns, and prints Markdown tables."""
 
-Usage: python benchmarks/run.py [GROUP...]
-"""
-
+import argparse
+import dataclasses
+import importlib.util
 import json
 import os
+import platform
 import shutil
-import statistics
-import subprocess
 import sys
-import sysconfig
-import tempfile
 import time
 from pathlib import Path
 
-from jobs import GROUPS
+import report
+from contenders import PEERS, Stockade
+from groups import GROUPS
+from place import scratch
+from race import Race
+from runners import Failed
 
-STOCKADE = Path(sysconfig.get_path("scripts"), "stockade")
-SRT = shutil.which("srt")
-
-
-def commands(job, disk):
-    options = [word for path in job.deny_read for word in ("--deny-read", path)]
-    found = {"bare": job.bare or job.argv, "Stockade": [STOCKADE, "run", *options, "--", *job.argv]}
-    if SRT and not job.folder.is_relative_to("/dev"):  # srt hides all of /dev.
-        files = {"denyRead": job.deny_read, "allowWrite": [".", "~/.npm", "/tmp"], "denyWrite": []}
-        settings = {"filesystem": files, "network": {"allowedDomains": [], "deniedDomains": []}}
-        (disk / "srt.json").write_text(json.dumps(settings))
-        found["srt"] = [SRT, "--settings", disk / "srt.json", "--", *job.argv]
-    return found
+MAIN_TABLE = "Against the peers"
+TOOLS = ("curl", "git", "ip", "mount", "nginx", "nsenter", "openssl", "tar")
 
 
-def medians(contenders, rounds, before=lambda: None):
-    """Takes turns, so that all contenders meet the same noise. The first round only warms up."""
-    times = {name: [] for name in contenders}
-    for _ in range(rounds + 1):
-        for name, action in contenders.items():
-            before()
-            start = time.perf_counter()
-            action()
-            times[name].append(time.perf_counter() - start)
-    return {name: statistics.median(each[1:]) for name, each in times.items()}
+def arguments():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"{', '.join(GROUPS)}; by default all")
+    parser.add_argument("--rounds", type=int, metavar="N", help="at most this many rounds of each job")
+    parser.add_argument(
+        "--seconds",
+        type=float,
+        default=3,
+        metavar="S",
+        help="a contender leaves a job after this long in it (3)",
+    )
+    parser.add_argument("--no-peers", action="store_true", help="measure only Stockade and the bare job")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="save every sample")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the main table, as .png or .svg")
+    args = parser.parse_args()
+    if unknown := set(args.groups) - set(GROUPS):
+        parser.error(f"unknown group {unknown.pop()}; choose from {', '.join(GROUPS)}")
+    if args.seconds <= 0 or (args.rounds is not None and args.rounds < 1):
+        parser.error("--rounds and --seconds must be positive")
+    if args.chart and not importlib.util.find_spec("matplotlib"):
+        parser.error("--chart needs matplotlib")
+    args.groups = {name: group for name, group in GROUPS.items() if name in args.groups} or GROUPS
+    if absent := [tool for tool in (*TOOLS, *["npm"] * ("install" in args.groups)) if not shutil.which(tool)]:
+        parser.error(f"not on PATH: {', '.join(absent)}")
+    return args
 
 
-def time_job(job, disk, env):
-    def clean():
-        if job.clean:
-            shutil.rmtree(job.folder / job.clean, ignore_errors=True)
-            os.sync()
-
-    def runner(argv):
-        return lambda: subprocess.run(argv, cwd=job.folder, env=env, stdin=subprocess.DEVNULL, check=True)
-
-    return medians({name: runner(argv) for name, argv in commands(job, disk).items()}, job.rounds, clean)
+def machine():
+    cores = len(os.sched_getaffinity(0))
+    return (
+        f"{cores} {platform.machine()} cores, Linux {platform.release()}, Python {platform.python_version()}"
+    )
 
 
-def show(name, times):
-    bare = times["bare"]
-    ratios = [f"{times[each] / bare:.2f}x" if each in times else "" for each in ("Stockade", "srt")]
-    print(f"| {name} | {bare * 1000:.{2 if bare < 0.01 else 0}f} ms | {' | '.join(ratios)} |", flush=True)
+def measure(args, place):
+    """Returns what was measured on what, and the rows of each table."""
+    peers = [] if args.no_peers else [peer(place) for peer in PEERS]
+    absent = {peer.name: why for peer in peers if (why := peer.missing())}
+    sandboxes = [Stockade(place), *(peer for peer in peers if peer.name not in absent)]
+    about = f"{', '.join(f'{each.name} {each.version()}' for each in sandboxes)}; {machine()}"
+    print(about, *(f"{name} is absent: {why}" for name, why in absent.items()), sep="\n", flush=True)
+    race, tables = Race(place, sandboxes, args.rounds, args.seconds), {}
+    start = time.monotonic()
+    for group in args.groups.values():
+        for row in group.rows(race):
+            print(f"{time.monotonic() - start:4.0f} s  {row.name}", file=sys.stderr)
+            tables.setdefault(getattr(group, "TABLE", MAIN_TABLE), []).append(row)
+    return about, tables
 
 
-def memory(pid):
-    """Proportional set size in MB of a process's descendants."""
-    children = [
-        child
-        for task in Path(f"/proc/{pid}/task").iterdir()
-        for child in (task / "children").read_text().split()
-    ]
-    sizes = [
-        Path(f"/proc/{child}/smaps_rollup").read_text().split("Pss:")[1].split()[0] for child in children
-    ]
-    return sum(int(size) / 1024 for size in sizes) + sum(map(memory, children))
+def main():
+    os.environ["PATH"] += ":/usr/sbin:/sbin"
+    args = arguments()
+    with scratch() as place:
+        for group in args.groups.values():
+            if hasattr(group, "download"):
+                group.download(place)
+        with place.offline():
+            about, tables = measure(args, place)
+            for title, rows in tables.items():
+                print(f"\n{report.table(title, rows)}", flush=True)
+            if args.json:
+                saved = {"about": about, "tables": tables}
+                args.json.write_text(json.dumps(saved, default=dataclasses.asdict) + "\n")
+            if args.chart and MAIN_TABLE in tables:
+                import chart
 
-
-def library(disk, env):
-    from stockade import Sandbox
-
-    os.environ.clear()
-    os.environ.update(env)
-    (disk / "library").mkdir()
-    with Sandbox(disk / "library") as box:
-        contenders = {"bare": lambda: subprocess.run(["true"]), "Stockade": lambda: box.run(["true"])}
-        show('Warm `box.run(["true"])`, against `subprocess.run`', medians(contenders, 1000))
-        if os.getuid() == 0:  # The helpers' memory is closed to anyone else.
-            idle = memory(os.getpid())
-            box.run("getent hosts example.com; curl -s http://example.com", shell=True, capture_output=True)
-            print(f"\nHelpers' memory: {idle:.0f} MB; {memory(os.getpid()):.0f} MB with the gateway.")
-
-
-def main(groups):
-    with (
-        tempfile.TemporaryDirectory(dir="/var/tmp") as on_disk,
-        tempfile.TemporaryDirectory(dir="/dev/shm") as shm,
-    ):
-        disk = Path(on_disk)
-        (disk / "home").mkdir()
-        env = {"HOME": str(disk / "home"), "PATH": os.environ["PATH"], "LANG": "C.UTF-8"}
-        print("| Job | Bare | Stockade | srt |\n|---|---|---|---|")
-        for group in groups:
-            if group == "library":
-                library(disk, env)
-                continue
-            for job in GROUPS[group](disk, Path(shm)):
-                show(job.name, time_job(job, disk, env))
+                chart.draw(tables[MAIN_TABLE], about, args.chart)
 
 
 if __name__ == "__main__":
-    known = [*GROUPS, "library"]
-    if unknown := set(sys.argv[1:]) - set(known):
-        sys.exit(f"unknown group {unknown.pop()}; choose from {', '.join(known)}")
-    main([group for group in known if group in sys.argv[1:]] or known)
+    try:
+        main()
+    except Failed as error:
+        sys.exit(str(error))

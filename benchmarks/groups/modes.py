@@ -1,0 +1,20 @@
+"""Some of the same jobs in each of Stockade's Linux modes."""
+
+from contenders import Stockade
+
+from groups import files, network, start
+
+TABLE = "By mode"
+
+
+def rows(race):
+    place = race.place
+    modes = {mode: Stockade(place, "--engine", mode) for mode in ("full", "guard", "walls")}
+    for job in (
+        start.empty(place),
+        files.reading(place),
+        files.creating(place),
+        network.gibibyte(place, "proxy"),
+        network.connections(place, "proxy"),
+    ):
+        yield race.time(job, modes)
