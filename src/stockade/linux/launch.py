@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
 
     from stockade.policy.model import Policy
+    from stockade.record.journal.store import Claim
 
 _NAMESPACES = kernel.CLONE_NEWNS | kernel.CLONE_NEWPID | kernel.CLONE_NEWIPC | kernel.CLONE_NEWNET
 # CAP_SETPCAP, CAP_NET_BIND_SERVICE, CAP_NET_ADMIN and CAP_SYS_ADMIN.
@@ -42,7 +43,7 @@ class Launched:
     """`sockets` are the gateway's, in the order of `Loopback.detach`."""
 
     def __init__(self, pid: int, mode: str, dial: Channel, sockets: list[int], tmpdir: str) -> None:
-        self.after_end: Callable[[], None] = lambda: None
+        self.journal: Claim | None = None
         self.pid = pid
         self.mode = mode
         self.dial = dial
@@ -51,6 +52,10 @@ class Launched:
 
     def end(self) -> None:
         """Returns once every process of the sandbox has gone."""
+        if self.journal:
+            from stockade.linux import undoable
+
+            undoable.let_finish(self.journal, self.pid, self.dial)
         if self.mode == modes.FULL:
             os.kill(self.pid, _signal.SIGKILL)
         else:  # It has something to clear up first.
@@ -58,7 +63,8 @@ class Launched:
         if os.waitpid(self.pid, 0)[1] and self.mode == modes.GUARD:
             processes.end_descendants(_is_confined)
             remove_tree(self._tmpdir)
-        self.after_end()
+        if self.journal:
+            undoable.release(self.journal)
 
 
 def _is_confined(pid: int) -> bool:
@@ -146,7 +152,7 @@ def _try_undoable(
         raise
     finally:
         os.close(start.host_root)
-    launched.after_end = lambda: undoable.release(journal)
+    launched.journal = journal
     return launched
 
 

@@ -94,6 +94,8 @@ _PER_ARCHITECTURE = {
     "syslog": (103, 116),
     "tee": (276, 77),
     "tgkill": (234, 131),
+    "timerfd_create": (283, 85),
+    "timerfd_settime": (286, 86),
     "tkill": (200, 130),
     "truncate": (76, 45),
     "umount2": (166, 39),

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import select
 
-from stockade.linux import modes
+from stockade.linux import kernel, modes
 from stockade.linux.removal import remove_tree
 from stockade.policy.errors import StockadeError
 from stockade.policy.paths import parent
@@ -12,7 +13,10 @@ from stockade.record.journal import store
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from stockade.channel import Channel
     from stockade.policy.model import Policy
+
+_PATIENCE_MS = 500  # It may be in a long copy. Killing it then loses nothing.
 
 
 def claim(policy: Policy, mode: str, no_broker: str) -> store.Claim | None:
@@ -30,14 +34,29 @@ def claim(policy: Policy, mode: str, no_broker: str) -> store.Claim | None:
     return None
 
 
+def let_finish(journal: store.Claim, supervisor: int, dial: Channel) -> None:
+    """Ask the supervisor to end and seal the journal, which it can do without reading it back."""
+    if journal.last_record():
+        dial.shut_down()
+        pidfd = kernel.pidfd_open(supervisor)
+        ended = select.poll()
+        ended.register(pidfd)
+        ended.poll(_PATIENCE_MS)
+        os.close(pidfd)
+
+
 def release(journal: store.Claim) -> None:
     """Call once every process of the sandbox has gone."""
     try:
-        if not journal.discard_if_unused():
+        last = journal.last_record()
+        if not last:
+            journal.discard()
+            return
+        if not last.startswith(b"end "):
             from stockade.record.journal.settling import seal_run
 
             seal_run(journal)
-            store.expire(parent(journal.path), remove_tree)
+        store.expire(parent(journal.path), remove_tree)
     except (OSError, StockadeError):
         pass  # Whoever reads it next makes up for this, as after a kill, or says what is wrong.
     finally:

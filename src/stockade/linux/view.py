@@ -30,7 +30,7 @@ class View(Scratch):
         self.layered: list[str] = []
         self.redirects: list[tuple[Cache, str]] = []
         self.devices: list[str] = list(STANDARD_DEVICES)
-        self.settle: Callable[[bool], None] = lambda _: None
+        self.settle: Callable[[bool], None] | None = None
         self.outputs: list[int] = []
         self.tmpdir = ""
         self.stage_device = -1

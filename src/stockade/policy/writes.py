@@ -14,6 +14,8 @@ from stockade.policy.verdict import BUILT_IN, Verdict
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from stockade.policy.model import Policy
     from stockade.policy.scratch import Scratch
 
@@ -65,9 +67,10 @@ class WriteJudge:
         """The git guard, unless the host can never see what is at `path`."""
         return None if self.private_place(path) in self._unseen else self._git
 
-    def refusal(self, path: str, action: str, program: str = "") -> Verdict | None:
+    def refusal(self, path: str, action: str, program: Callable[[], str] = str) -> Verdict | None:
+        """`program` gives the name of the one that asks. That takes time, and matters for few paths."""
         verdict = self._files.restriction(path)
-        if verdict is not None and action == MKDIR and program == "git" and self._is_protected(path, verdict):
+        if verdict and action == MKDIR and self._is_protected(path, verdict) and program() == "git":
             verdict = None  # Git abandons a checkout halfway for want of a folder, but not of a file.
         if verdict is not None and not self._is_own_secret(path, action, verdict):
             return verdict
@@ -75,7 +78,9 @@ class WriteJudge:
         if verdict is None and action == SYMLINK:
             verdict = self._detour_refusal(path)
         git = self.git_at(path)
-        return verdict or (git.refusal(path, action, program) if git else None)
+        if verdict or not git:
+            return verdict
+        return git.refusal(path, action, program() if git.watches(path.rpartition("/")[2]) else "")
 
     def _is_protected(self, path: str, verdict: Verdict) -> bool:
         built_in = verdict.rule is not None and verdict.rule.origin.scope == BUILT_IN
@@ -163,7 +168,7 @@ def explain_write(policy: Policy, path: str) -> Verdict:
     places.unseen, places.shared, places.on_host = [scratch.TMP, scratch.SHM], [scratch.TMP], os.path.isdir
     places.private = places.unseen + caches
     judge = WriteJudge(policy, places)
-    verdict = judge.refusal(path, EDIT, "sh")
+    verdict = judge.refusal(path, EDIT, lambda: "sh")
     if verdict is not None:
         return verdict
     if judge.private_place(path):

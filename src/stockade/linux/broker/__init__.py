@@ -10,9 +10,10 @@ from __future__ import annotations
 import errno
 import os
 import select
+from fcntl import ioctl
 
 from stockade.linux.broker.attributes import Attributes
-from stockade.linux.broker.caller import CONTINUE, LeaveToKernelError, Listener
+from stockade.linux.broker.caller import CONTINUE, NOTIFICATION, RECEIVE, LeaveToKernelError, Listener
 from stockade.linux.broker.desk import Desk
 from stockade.linux.broker.names import Names
 from stockade.linux.broker.opens import Opens
@@ -88,27 +89,30 @@ class Broker:
     def listen(self, fd: int, command: int) -> None:
         """Serve one runner's filter until no process uses it."""
         listener = Listener(fd, command)
-        handlers, desk = self._handlers, self._desk
+        handlers, desk, callers, settle = self._handlers, self._desk, listener.callers, self._desk.view.settle
+        unpack, blank = NOTIFICATION.unpack, bytes(NOTIFICATION.size)
 
         def on_event(events: int) -> None:
             if events != select.POLLIN:
                 self._loop.unwatch(fd)
                 listener.close()
                 return
-            received = listener.receive()
-            if received is None:
-                return
-            caller, number, arguments = received
-            desk.caller = caller
             try:
-                result = handlers[number](caller, arguments)
+                fields = unpack(ioctl(fd, RECEIVE, blank))  # Its id, thread, number, and six arguments.
+            except OSError:
+                return  # A signal took the caller away.
+            caller = desk.caller = callers.get(fields[1]) or listener.caller(fields[1])
+            caller.id = fields[0]
+            try:
+                result = handlers[fields[2]](caller, fields[3:])
             except OSError as error:
                 result = -(error.errno or errno.EIO)
             except LeaveToKernelError:
                 result = CONTINUE
             except (ValueError, OverflowError):
                 result = -errno.EINVAL
-            desk.view.settle(result is not None and 0 <= result < CONTINUE)
+            if settle:
+                settle(result is not None and 0 <= result < CONTINUE)
             if desk.repositories_changed:
                 desk.repositories_changed = False
                 desk.judge.forget()

@@ -33,6 +33,7 @@ _UTIMENSAT = NUMBERS.get("utimensat")
 class Attributes:
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
+        self._newest = -1  # What `_permitted` last returned, if that was the file just made.
 
     def _permitted(
         self, caller: Caller, dirfd: int, address: int | None, flags: int, action: str | None = ATTRIBUTES
@@ -44,11 +45,11 @@ class Attributes:
         desk = self._desk
         if flags & _UNKNOWN_FLAGS:
             raise fail(errno.EINVAL)
+        fd = self._newest = desk.borrow_newest(caller, dirfd) if address is None else -1
+        if fd >= 0:
+            return fd, fd if CAN_BORROW else resolve.own_link(fd)
         if address is None:
-            fd = caller.borrow(dirfd)
-            if desk.is_newest(fd):
-                return fd, fd if CAN_BORROW else resolve.own_link(fd)
-            held = Held(fd)
+            held = Held(caller.borrow(dirfd))
         else:
             follow = not flags & AT_SYMLINK_NOFOLLOW
             held = resolve.hold(caller, dirfd, caller.string(address), flags, follow=follow)
@@ -68,7 +69,7 @@ class Attributes:
 
     def _keep_open(self, caller: Caller, fd: int, owner_mode: int) -> None:
         """What is protected is found by reading git's config and links, so the way to them must stay open."""
-        if owner_mode & os.R_OK and (owner_mode & os.X_OK or not os.path.isdir(fd)):
+        if owner_mode & os.R_OK and (owner_mode & os.X_OK or fd == self._newest or not os.path.isdir(fd)):
             return
         with Held(os.dup(fd)) as held:
             # No link may be made on the way to a protected path, so that verdict tells the way.
@@ -158,4 +159,5 @@ class Attributes:
 
 
 def _owner(number: int) -> int:
-    return -1 if int32(number) == -1 else number & 0xFFFFFFFF
+    number &= 0xFFFFFFFF
+    return -1 if number == 0xFFFFFFFF else number

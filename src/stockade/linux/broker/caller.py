@@ -22,14 +22,13 @@ CONTINUE = 1 << 62
 DELETED = " (deleted)"  # What /proc adds to the name of a file that has lost it.
 RESTART = -512  # ERESTARTSYS: the kernel runs the signal handler, then restarts the call or gives EINTR.
 
-_RECEIVE, _SEND, _ID_VALID, _ADD_FD, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103, 0x40082104
+RECEIVE, _SEND, _ID_VALID, _ADD_FD, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103, 0x40082104
 _SYNC_WAKE_UP = 1
 _AT_NUMBER = 1
-_NOTIFICATION = Struct("QI4xi12x6Q")
+NOTIFICATION = Struct("QI4xi12x6Q")
 _RESPONSE = Struct("QqiI")
 _ADDITION = Struct("QIIII")
 _VECTORS = Struct("4Q")
-_EMPTY = bytes(_NOTIFICATION.size)
 _PAGE = 4096
 _PATH_MAX = 4096
 _KEPT_CALLERS = 32
@@ -47,7 +46,8 @@ _bytes = memoryview(_buffer).cast("B")
 _GET_CPUS, _SET_CPUS = NUMBERS.get("sched_getaffinity"), NUMBERS.get("sched_setaffinity")
 _MASK = 1024  # Bytes in a set of CPUs: NR_CPUS is at most 8,192.
 _their_cpus, _our_cpus = kernel.buffer(_MASK)[0], kernel.buffer(_MASK)[0]
-raw_syscall(_GET_CPUS, 0, _MASK, _our_cpus)
+_MASK = max(raw_syscall(_GET_CPUS, 0, _MASK, _our_cpus), 8)  # The kernel's own size is the quickest.
+_HAS_ONE_CPU = int.from_bytes(_our_cpus.raw, "little").bit_count() == 1
 
 
 class _OneCpu(dict[int, bytes]):
@@ -100,7 +100,7 @@ class Listener:
     def __init__(self, fd: int, command: int) -> None:
         self.fd = fd
         self.command = command
-        self._callers: dict[int, Caller] = {}
+        self.callers: dict[int, Caller] = {}
         try:
             ioctl(fd, _SET_FLAGS, _SYNC_WAKE_UP)
         except OSError:
@@ -112,22 +112,16 @@ class Listener:
         self.fd = -1
 
     def _forget_callers(self) -> None:
-        for caller in self._callers.values():
+        for caller in self.callers.values():
             caller.release()
-        self._callers.clear()
+        self.callers.clear()
 
-    def receive(self) -> tuple[Caller, int, tuple[int, ...]] | None:
-        try:
-            fields = _NOTIFICATION.unpack(ioctl(self.fd, _RECEIVE, _EMPTY))
-        except OSError:
-            return None  # A signal took the caller away.
-        caller = self._callers.get(fields[1])
-        if caller is None:
-            if len(self._callers) >= _KEPT_CALLERS:
-                self._forget_callers()
-            caller = self._callers[fields[1]] = Caller(self, fields[1])
-        caller.id = fields[0]
-        return caller, fields[2], fields[3:]
+    def caller(self, tid: int) -> Caller:
+        """One that `callers` lacks."""
+        if len(self.callers) >= _KEPT_CALLERS:
+            self._forget_callers()
+        caller = self.callers[tid] = Caller(self, tid)
+        return caller
 
     def answer(self, call: int, result: int) -> None:
         if result == CONTINUE:
@@ -180,14 +174,14 @@ class Caller:
             raise fail(errno.EFAULT)
 
     def string(self, address: int) -> str:
-        data = b""
-        while len(data) < _PATH_MAX:
-            # Never across a page boundary: the next page need not be mapped.
-            data += self.read(address + len(data), min(512, _PAGE - (address + len(data)) % _PAGE))
-            end = data.find(0, 0, _PATH_MAX)
-            if end >= 0:
-                return data[:end].decode(ENCODING, "surrogateescape")
-        raise fail(errno.ENAMETOOLONG)
+        # Never across a page boundary: the next page need not be mapped.
+        size = _PAGE - address % _PAGE
+        data = self.read(address, size if size < 256 else 256)
+        while (end := data.find(0, 0, _PATH_MAX)) < 0:
+            if len(data) >= _PATH_MAX:
+                raise fail(errno.ENAMETOOLONG)
+            data += self.read(address + len(data), _PAGE - (address + len(data)) % _PAGE)
+        return data[:end].decode(ENCODING, "surrogateescape")
 
     def folder(self, fd: int) -> str:
         """The path from which a relative one is resolved, given the call's `dirfd` argument."""
@@ -198,7 +192,8 @@ class Caller:
 
     def borrow(self, fd: int) -> int:
         """A copy of the caller's descriptor, for us to close. Only an O_PATH one unless CAN_BORROW."""
-        fd = int32(fd)
+        if fd >> 31:
+            fd = int32(fd)
         if not CAN_BORROW:
             try:
                 return os.open(f"/proc/{self.tid}/fd/{fd}", os.O_PATH)
@@ -269,6 +264,8 @@ class Caller:
         The caller is still waiting when it gets its CPUs back, and cannot tell.
         """
         request = _ADDITION.pack(self.id, _AT_NUMBER if number else 0, fd, number, flags & os.O_CLOEXEC)
+        if _HAS_ONE_CPU:
+            return int(ioctl(self.listener.fd, _ADD_FD, bytearray(request)))
         here, tid = _ONE_CPU[kernel.current_cpu() % (8 * _MASK)], self.tid
         pinned = raw_syscall(_GET_CPUS, tid, _MASK, _their_cpus) > 0 and not raw_syscall(
             _SET_CPUS, tid, _MASK, here

@@ -75,7 +75,7 @@ class Desk:
             os.lstat(path)
         elif existing is not None and os.path.lexists(path):
             raise fail(errno.EEXIST)
-        verdict = self.judge.refusal(path, action, caller.program())
+        verdict = self.judge.refusal(path, action, caller.program)
         if verdict is not None:
             raise self.refuse(caller, "write", path, verdict)
         git = self.judge.git_at(path)
@@ -83,15 +83,22 @@ class Desk:
         if git and action not in (ATTRIBUTES, REMOVE) and (folder := git.awakened(path)):
             self.admit_git_dir(caller, folder, path)
 
-    def just_made(self, fd: int, path: str) -> None:
-        """Unpacking sets each new file's times, owner and mode at once. Spare those a second verdict."""
-        if self.judge.is_plain(path):
-            status = os.fstat(fd)
-            self._newest = (status.st_ino, status.st_dev, time.monotonic() + _FRESH_SECONDS)
+    def just_made(self, fd: int) -> None:
+        """A plain file. Unpacking sets its times, owner and mode at once: spare those a second verdict."""
+        status = os.fstat(fd)
+        self._newest = (status.st_ino, status.st_dev, time.monotonic() + _FRESH_SECONDS)
 
-    def is_newest(self, fd: int) -> bool:
-        status, (inode, device, until) = os.fstat(fd), self._newest
-        return status.st_ino == inode and status.st_dev == device and time.monotonic() < until
+    def borrow_newest(self, caller: Caller, fd: int) -> int:
+        """A copy of the caller's descriptor if it is of that file, else -1."""
+        inode, device, until = self._newest
+        if time.monotonic() > until:
+            return -1
+        copy = caller.borrow(fd)
+        status = os.fstat(copy)
+        if status.st_ino == inode and status.st_dev == device:
+            return copy
+        os.close(copy)
+        return -1
 
     def is_foreign(self, held: Held) -> bool:
         """Whether a file lives on under a name that we cannot see, and so cannot judge."""

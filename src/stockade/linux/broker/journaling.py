@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import time
+from _struct import pack
 
 from stockade.linux import kernel
 from stockade.linux.broker.unjournaled import NOTHING, Unjournaled
@@ -14,7 +15,7 @@ from stockade.policy.text import printable
 from stockade.policy.verdict import Verdict
 from stockade.record.journal import store
 from stockade.record.journal.disk import FOLDER, Disk
-from stockade.record.journal.log import Journal
+from stockade.record.journal.log import BEAT_NS, Journal
 from stockade.record.journal.recorder import Recorder, UnrecordedError
 from stockade.record.journal.settling import seal
 
@@ -49,7 +50,8 @@ class Journaled(Unjournaled):
         files = plan.policy.files
         self._plan = plan
         self._view = view
-        self._loop = loop
+        self._timer = kernel.call("timerfd_create", time.CLOCK_MONOTONIC, os.O_CLOEXEC)
+        loop.watch(self._timer, self._tick)
         self._journal = Journal(claim.path, claim.fd, _HostDisk(host_root))
         self._journal.read()
         self._journal.assume_killed()
@@ -93,16 +95,16 @@ class Journaled(Unjournaled):
         finally:
             self._journal.disk.forget()
             if not self._ticking:
-                self._ticking = True
-                self._loop.retry(self._tick)
+                self._set_timer(ticking=True)
 
-    def _tick(self) -> bool:
-        settler = self._recorder.settler
-        if time.monotonic() < settler.due:
-            return False
+    def _set_timer(self, *, ticking: bool) -> None:
+        """A timeout on the loop's poll would cost each call a timer of its own."""
+        self._ticking = ticking
+        kernel.call("timerfd_settime", self._timer, 0, pack("4q", 0, 0, 0, BEAT_NS * ticking), None)
+
+    def _tick(self, _: int) -> None:
         self.on_tick()
-        self._ticking = not settler.tick()
-        return not self._ticking
+        self._set_timer(ticking=not self._recorder.settler.tick())
 
     def create(self, path: str) -> None:
         if self._covers(path):
@@ -158,9 +160,9 @@ class Journaled(Unjournaled):
 
     def close(self) -> None:
         """Every command has ended."""
-        self._journal.beat()
-        if self._journal.tree.unsettled:
-            seal(self._journal)
+        if len(self._journal.tree.nodes) > 1:
+            self._journal.beat()
+            seal(self._journal, of_run=True)
 
 
 def _maps_every_user() -> bool:

@@ -55,6 +55,8 @@ class Opens:
         personal = path.startswith(("/proc/", "/dev/")) and not path.startswith("/dev/shm/")
         if quick and not personal and resolve.is_tidy(path):
             try:
+                if flags & NEW == NEW:
+                    return caller.give(self._create(caller, path, flags, mode, is_plain=True), flags)
                 return self._hand_over(caller, path, flags, mode)
             except OSError as error:
                 if error.errno != errno.ELOOP:
@@ -118,29 +120,35 @@ class Opens:
 
     def _hand_over(self, caller: Caller, path: str, flags: int, mode: int) -> int | None:
         """Open a path that has been judged, and give the caller the descriptor."""
-        if flags & NEW != NEW:
-            try:
-                status = os.lstat(path)
-            except OSError:
-                pass
-            else:
-                if stat.S_ISFIFO(status.st_mode):
-                    return open_fifo(
-                        self._desk, caller, lambda extra: open_exactly(path, flags | extra, mode), flags
-                    )
-                if flags & WRITING and status.st_nlink > 1 and stat.S_ISREG(status.st_mode):
-                    os.close(open_exactly(path, flags & os.O_ACCMODE))  # It would fail anyway, or is a link.
-                    self._desk.unshare(path, status)
-        if flags & NEW == NEW or (flags & WRITING == os.O_CREAT):
-            self._desk.journal.create(path)
+        desk = self._desk
+        if flags & NEW == NEW:
+            is_plain = desk.judge.is_plain(path)
+            return caller.give(self._create(caller, path, flags, mode, is_plain=is_plain), flags)
+        try:
+            status = os.lstat(path)
+        except OSError:
+            pass
+        else:
+            if stat.S_ISFIFO(status.st_mode):
+                return open_fifo(desk, caller, lambda extra: open_exactly(path, flags | extra, mode), flags)
+            if flags & WRITING and status.st_nlink > 1 and stat.S_ISREG(status.st_mode):
+                os.close(open_exactly(path, flags & os.O_ACCMODE))  # It would fail anyway, or is a link.
+                desk.unshare(path, status)
+        if flags & WRITING == os.O_CREAT:
+            desk.journal.create(path)
         elif flags & WRITING and not flags & _TMPFILE:
-            self._desk.journal.write(path, creating=bool(flags & os.O_CREAT))
+            desk.journal.write(path, creating=bool(flags & os.O_CREAT))
         if flags & _CREATING:
             caller.adopt_umask()
+        return caller.give(open_exactly(path, flags | os.O_NOCTTY, mode), flags)
+
+    def _create(self, caller: Caller, path: str, flags: int, mode: int, *, is_plain: bool) -> int:
+        self._desk.journal.create(path)
+        caller.adopt_umask()
         fd = open_exactly(path, flags | os.O_NOCTTY, mode)
-        if flags & NEW == NEW:
-            self._desk.just_made(fd, path)
-        return caller.give(fd, flags)
+        if is_plain:
+            self._desk.just_made(fd)
+        return fd
 
     def _reopen(self, caller: Caller, link: str, flags: int, mode: int) -> int | None:
         """Open through /proc/PID/fd, where /dev/stdout and /dev/fd lead."""

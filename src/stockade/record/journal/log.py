@@ -18,7 +18,7 @@ from stockade.record.journal.tree import COPIED, LINKED, Node, Tree
 
 # The supervisor touches the log this often while a file may still be changing. If it is killed, a
 # change is taken for the run's up to the grace after the last touch.
-BEAT_SECONDS = 0.02
+BEAT_NS = 20_000_000
 _GRACE_NS = 60_000_000
 _KINDS = [name[3:] for name in vars(Tree) if name.startswith("on_")]
 

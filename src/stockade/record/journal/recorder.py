@@ -45,13 +45,24 @@ class Recorder:
         self.settler = Settler(journal)
 
     def create(self, path: str) -> None:
-        if self._disk.spot(path).status() is None:
+        if self._is_absent(path):
             self._new(path)
             self._flush()
 
+    def _is_absent(self, path: str) -> bool:
+        """Nothing is read from an absent file, so a folder that is known need not be opened again."""
+        folder = self._folders.get(path.rpartition("/")[0])
+        if folder is None or not folder.present:
+            return self._disk.spot(path).status() is None
+        try:
+            os.lstat(path[1:], dir_fd=self._disk.root)
+        except FileNotFoundError:
+            return True
+        return False
+
     def write(self, path: str, *, creating: bool) -> None:
         """A descriptor is about to be opened through which the content can change."""
-        status = self._disk.spot(path).status()
+        status = None if self._is_absent(path) else self._disk.spot(path).status()
         if status is None:
             if creating:
                 self._new(path)

@@ -81,7 +81,7 @@ class Restorer:
         propped = {node for node in journal.tree.nodes.values() if node.propped}
         self._each(_deepest_first(restored | propped), lambda node: self._finish(node, node in restored))
         journal.drop_strays()
-        seal(journal)
+        seal(journal, of_run=False)
 
     def _take_stock(self, acting: list[Node]) -> list[Node]:
         """Returns the originals that need at most their time back."""

@@ -13,7 +13,7 @@ import time
 
 from stockade.record.journal import store
 from stockade.record.journal.disk import FOLDER, Disk, Spot, copy_file
-from stockade.record.journal.log import BEAT_SECONDS, Journal
+from stockade.record.journal.log import Journal
 from stockade.record.journal.states import mark_of
 
 TYPE_CHECKING = False
@@ -34,11 +34,10 @@ class Settler:
         self._arrived: dict[Node, tuple[int, ...]] = {}
         self._lingering: set[Node] = set()
         self._next_look = 0.0
-        self.due = 0.0
 
     def tick(self) -> bool:
-        """Call when `due`. True once nothing is left to wait for."""
-        journal, now = self._journal, time.monotonic()
+        """Call at each beat. True once nothing is left to wait for."""
+        journal = self._journal
         journal.beat()
         self._settle_all()
         if (start := time.monotonic()) >= self._next_look and (self._lingering or self.expected):
@@ -51,7 +50,6 @@ class Settler:
             journal.flush()
         except OSError:
             pass  # The disk is full. The beat goes on, and so the log still tells when the run stopped.
-        self.due = now + BEAT_SECONDS
         return not journal.tree.unsettled and not journal.is_behind
 
     def _settle_all(self) -> None:
@@ -126,22 +124,22 @@ def _copy_index(index: Spot, copy: Spot, status: os.stat_result) -> None:
         pass  # Then any rewrite counts as a change.
 
 
-def seal(journal: Journal) -> None:
-    """Nothing of the run, or of `undo`, is running any more."""
+def seal(journal: Journal, *, of_run: bool) -> None:
+    """Nothing of the run, or else of `undo`, is running any more."""
+    if of_run and journal.tree.unsettled:
+        note_activity(journal.folder)
     for node in list(journal.tree.unsettled):
         settle(journal, node, running=False)
     journal.end()
 
 
 def seal_run(claim: store.Claim) -> None:
-    """From outside, once the sandbox has ended, however that was."""
+    """From outside, once a sandbox has ended whose supervisor did not seal it."""
     journal = Journal(claim.path, os.dup(claim.fd), Disk(os.open("/", FOLDER)))
     try:
         journal.beat()
         journal.read()
-        if journal.tree.unsettled:
-            note_activity(claim.fd)
         journal.drop_strays()
-        seal(journal)
+        seal(journal, of_run=True)
     finally:
         journal.close()

@@ -22,6 +22,7 @@ ABOUT, LOG, KEPT, REMOVED = "about", "log", "kept", "removed"
 KEEP_DAYS = 14
 
 _SPARE, _SPARE_BYTES = "spare", 256 * 1024  # Given up when `undo` meets a full disk.
+_TAIL = 2048  # Longer than any record that holds a name.
 _SWEPT = "swept"
 _DAY = 24 * 3600
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY
@@ -75,19 +76,22 @@ class Claim:
                 with open(os.open(name, os.O_WRONLY | os.O_CREAT, 0o600, dir_fd=self.fd), "wb") as file:
                     file.write(content)
         except OSError:
-            self._discard()
+            self.discard()
             raise
 
-    def discard_if_unused(self) -> bool:
+    def last_record(self) -> bytes:
+        """At least its end; empty if nothing has been journaled."""
         try:
-            unused = not os.stat(LOG, dir_fd=self.fd).st_size
+            log = os.open(LOG, os.O_RDONLY, dir_fd=self.fd)
         except FileNotFoundError:
-            return True
-        if unused:
-            self._discard()
-        return unused
+            return b""
+        try:
+            tail = os.pread(log, _TAIL, max(os.fstat(log).st_size - _TAIL, 0))
+        finally:
+            os.close(log)
+        return tail[tail.rfind(b"\n", 0, -1) + 1 :]
 
-    def _discard(self) -> None:
+    def discard(self) -> None:
         for remove, name in ((os.unlink, LOG), (os.unlink, ABOUT), (os.rmdir, KEPT), (os.rmdir, self.path)):
             try:
                 remove(name, dir_fd=self.fd)
