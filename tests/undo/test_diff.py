@@ -76,6 +76,7 @@ def test_files_that_the_host_runs_are_pointed_out(box):
         ("/sub/.Claude/settings.local.json", "editor or agent settings"),
         ("/.claude/worktrees/one/src/app.py", None),
         ("/src/makefile.py", None),
+        ("/venv/lib/site-packages/pip/__pycache__/a.pyc", None),
     ],
 )
 def test_purposes(path, expected):

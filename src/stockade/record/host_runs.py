@@ -50,12 +50,16 @@ _BY_FOLDER = {
         _SETTINGS,
     ),
 }  # fmt: skip
+# Nearly every run writes these, so pointing them out would bury the rest.
+_CACHES = ("/__pycache__/", "/node_modules/.cache/", "/node_modules/.vite/", "/node_modules/.vite-temp/")
 _MAX_SHOWN = 5
 _MAX_MANIFEST = 1 << 20
 
 
 def purpose(path: str) -> tuple[str, str] | None:
     """What a path is, if the host runs it, and the path to show: packages count as their one folder."""
+    if any(cache in path + "/" for cache in _CACHES):
+        return None
     if (at := path.find("/node_modules/")) >= 0:
         return _PACKAGES, path[: at + len("/node_modules")]
     folder, _, name = fold(path).rpartition("/")
@@ -73,17 +77,22 @@ def purpose(path: str) -> tuple[str, str] | None:
     return (what, path) if what else None
 
 
-def purpose_of(change: Change, journal: Journal, project: str) -> tuple[str, str] | None:
+def _purpose_in(project: str, path: str) -> tuple[str, str] | None:
     """Only the part of the path inside the project counts: the project may itself lie in `.claude`."""
+    base = project if within(path, project) and project != "/" else ""
+    found = purpose(path[len(base) :])
+    return (found[0], base + found[1]) if found else None
+
+
+def purpose_of(change: Change, journal: Journal, project: str) -> tuple[str, str] | None:
     if change.kind == DELETED or (change.kind == ALTERED and "mode" not in change.details):
         return None
-    base = project if within(change.path, project) and project != "/" else ""
-    found = purpose(change.path[len(base) :])
+    found = _purpose_in(project, change.path)
     if found is None or (change.is_folder and not change.source):
         return None
     if change.path.endswith("/package.json") and found[0] == _SCRIPTS and _has_same_scripts(change, journal):
         return None
-    return found[0], base + found[1]
+    return found
 
 
 def _has_same_scripts(change: Change, journal: Journal) -> bool:
@@ -125,29 +134,22 @@ def summary(policy: Policy) -> list[str]:
 
 def _changed(journal: Journal, run: Run) -> dict[str, str]:
     """Names come first, so that the disk is asked only about the few paths that can matter."""
-    base = run.project.rstrip("/")
     packages: dict[str, str] = {}
     candidates = []
     pending = [("", journal.tree.root)]
     for above, folder in pending:
         for name, node in folder.children.items():
             path = f"{above}/{name}"
-            inside = path[len(base) :] if within(path, run.project) else path
-            if name in ("node_modules", "site-packages") and node.children and inside:
-                packages[path] = _PACKAGES
-                names = () if name == "node_modules" else node.children
-                candidates += [f"{path}/{each}" for each in names if _starts_python(f"{path}/{each}")]
-                continue
             if node.children:
                 pending.append((path, node))
-            if (node.is_moved or not node.children) and (node.is_new or node.was) and purpose(inside):
-                candidates.append(path)
+            is_touched = node.is_moved or ((node.is_new or node.altered) and not node.children)
+            if is_touched and (described := _purpose_in(run.project, path)):
+                if described[0] == _PACKAGES:
+                    packages[described[1]] = _PACKAGES
+                else:
+                    candidates.append(path)
     found = {}
     for change in changes(Plan(Survey(journal), run.started, candidates)) if candidates else ():
         if described := purpose_of(change, journal, run.project):
             found[described[1]] = described[0]
     return found | packages
-
-
-def _starts_python(path: str) -> bool:
-    return purpose(path) == (_START_UP, path)

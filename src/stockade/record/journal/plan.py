@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import stat
 
-from stockade.policy.paths import join, parent, within
+from stockade.policy.paths import join, parent
 from stockade.record.journal import repositories
 from stockade.record.journal.reshape import Reshaper, moved_since, place_of
 from stockade.record.journal.steps import BRING, FIX, REMOVE, Steps
@@ -33,13 +33,15 @@ class Plan:
     def __init__(self, survey: Survey, started: int, paths: Sequence[str] = ()) -> None:
         self.survey = survey
         self._tree = survey.journal.tree
-        self._paths = self._under_both_names(paths)
+        self._paths = set(paths)
+        self._beneath = _by_ancestor(self._paths)
+        self._add_other_names()
         self._intruders: set[str] = set()
         self._scanned: set[Node] = set()
         reshaper = Reshaper(survey, self._intruders)
         while True:
             self._scan_moved_folders()
-            reshaper.merge_all()
+            reshaper.merge_all(lambda node: node.was_folder or self.selects(node))
             self.strangers: dict[str, str] = dict.fromkeys(sorted(self._intruders), _MADE)
             self.steps = Steps()
             self._gather()
@@ -52,17 +54,18 @@ class Plan:
             if not any(splits):
                 break
 
-    def _under_both_names(self, paths: Sequence[str]) -> set[str]:
+    def _add_other_names(self) -> None:
         """A path that was moved is meant under its old name and its new one."""
-        found = set(paths)
-        for node in self._tree.nodes.values() if paths else ():
+        found: set[str] = set()
+        for node in self._tree.nodes.values() if self._paths else ():
             if node.is_moved:
                 old, new = node.origin(), node.path()
                 for here, there in ((old, new), (new, old)):
-                    found.update(there + path[len(here) :] for path in paths if within(path, here))
-                    if node.was_folder and here == old and any(within(old, path) for path in paths):
-                        found.add(new)
-        return found
+                    found.update(there + path[len(here) :] for path in self._beneath.get(here, ()))
+                if node.was_folder and self.covers(old):
+                    found.add(new)
+        self._paths |= found
+        self._beneath = _by_ancestor(self._paths)
 
     def covers(self, path: str) -> bool:
         while self._paths and path not in self._paths:
@@ -77,7 +80,7 @@ class Plan:
         return (node.present and self.covers(node.path())) or (not node.is_new and self.covers(node.origin()))
 
     def _overlaps(self, folder: Node) -> bool:
-        return self.selects(folder) or any(within(path, folder.path()) for path in self._paths)
+        return self.selects(folder) or folder.path() in self._beneath
 
     def _scan_moved_folders(self) -> None:
         for node in list(self._tree.nodes.values()):
@@ -92,7 +95,10 @@ class Plan:
         claims = {(node.home, node.home_name): node for node in nodes if node.was}
         for node in nodes:
             try:
-                if node.is_new and node.present:
+                if not (self.selects(node) or node.was_folder):  # A folder may be needed all the same.
+                    if node.present if node.is_new else node.altered or not _is_home(node):
+                        steps.add(node, _action(node))
+                elif node.is_new and node.present:
                     self._plan_removal(node)
                 elif node.was and not _is_home(node):
                     steps.add(node, BRING)
@@ -102,7 +108,7 @@ class Plan:
                 elif node.was and node.altered:
                     self._plan_fix(node)
             except OSError:  # In a folder that the run has closed. `undo` opens it and plans again.
-                steps.add(node, REMOVE if node.is_new else FIX if _is_home(node) else BRING)
+                steps.add(node, _action(node))
         for node in list(steps.actions):
             if not self.selects(node):
                 steps.skip(node)
@@ -180,3 +186,18 @@ class Plan:
 def _is_home(node: Node) -> bool:
     """An original that is where it was in its folder."""
     return node.present and not node.is_new and not node.is_moved
+
+
+def _action(node: Node) -> str:
+    return REMOVE if node.is_new else FIX if _is_home(node) else BRING
+
+
+def _by_ancestor(paths: set[str]) -> dict[str, list[str]]:
+    """For each of the paths and each folder above one, the paths that are within it."""
+    found: dict[str, list[str]] = {}
+    for path in paths:
+        above = path
+        while above != "/":
+            found.setdefault(above, []).append(path)
+            above = parent(above)
+    return found

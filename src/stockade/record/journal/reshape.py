@@ -37,13 +37,13 @@ class Reshaper:
         self._journal = survey.journal
         self._intruders = intruders
 
-    def merge_all(self) -> None:
+    def merge_all(self, wanted: Callable[[Node], bool]) -> None:
         """Where one that is gone has a like one in its place, the two are one."""
         progress = True
         while progress:
             progress = False
             claims = {(node.home, node.home_name): node for node in self._displaced()}
-            for node in claims.values():
+            for node in filter(wanted, claims.values()):
                 try:
                     progress |= node.home.present and self._merge(node)
                 except OSError:
