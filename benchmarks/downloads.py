@@ -1,4 +1,4 @@
-"""What the jobs install or work on. It is fetched with the machine's own registry settings, before the run."""
+"""What the jobs install or work on, fetched before the run with the machine's own registry settings."""
 
 import json
 import subprocess
