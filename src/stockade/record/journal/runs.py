@@ -77,10 +77,12 @@ class Run:
 
 def all_runs(state: str) -> list[Run]:
     """The one that changed something last comes first."""
+    try:
+        names = os.listdir(store.root(state))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
     runs = []
-    for name in filter(
-        store.is_run, os.listdir(store.root(state)) if os.path.isdir(store.root(state)) else ()
-    ):
+    for name in filter(store.is_run, names):
         try:
             runs.append(Run(state, name))
         except FileNotFoundError:
