@@ -4,6 +4,7 @@ import os
 import random
 import signal
 
+import pytest
 from support import random_calls
 from support.place import PYTHON, until
 
@@ -90,6 +91,7 @@ def test_an_undo_that_is_killed_goes_on(box):
     assert box.differences()[:5] == []
 
 
+@pytest.mark.modes("full")  # Without a PID namespace, the commands would outlive both.
 def test_after_every_process_is_killed(box):
     grow(box)
     for moment in (3_000, 20_000, 40_000):

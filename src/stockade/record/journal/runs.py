@@ -13,7 +13,7 @@ from stockade.record.journal.log import Journal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    Aliases = dict[tuple[int, int], tuple[int, int]]
+    Aliases = dict[tuple[int, int], list[tuple[int, int]]]
 
 _PATIENCE_SECONDS = 1.0  # A run that has just been killed takes a moment to let go.
 
@@ -66,7 +66,8 @@ class Run:
                     journal = other.open()
                 except (OSError, StockadeError):
                     continue
-                aliases |= journal.tree.aliases
+                for now, before in journal.tree.aliases.items():
+                    aliases.setdefault(now, []).append(before)
                 journal.close()
         return aliases
 

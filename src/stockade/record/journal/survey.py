@@ -38,12 +38,11 @@ class Survey:
         """A file's inode and ctime, then those that it had before later runs that have been undone."""
         identity = (status.st_ino, 0 if stat.S_ISDIR(status.st_mode) else status.st_ctime_ns)
         yield identity
-        if self._aliases is None:
-            self._aliases = self._load_aliases()
-        seen = {identity}
-        while (identity := self._aliases.get(identity, identity)) not in seen:
-            seen.add(identity)
-            yield identity
+        found = [identity]
+        for each in found:
+            older = [before for before in self._known_aliases().get(each, ()) if before not in found]
+            found += older
+            yield from older
 
     def is_older(self, status: os.stat_result, time: int) -> bool:
         if stat.S_ISDIR(status.st_mode):
@@ -55,7 +54,13 @@ class Survey:
         return any(ctime <= time for _, ctime in self._identities(status))
 
     def _was_restored(self, folder: os.stat_result) -> bool:
-        return len(list(self._identities(folder))) > 1 or (folder.st_ino, 0) in (self._aliases or {})
+        return (folder.st_ino, 0) in self._known_aliases()
+
+    def _known_aliases(self) -> Aliases:
+        """Read only when needed, since that means opening other journals."""
+        if self._aliases is None:
+            self._aliases = self._load_aliases()
+        return self._aliases
 
     def is_as_left(self, node: Node, status: os.stat_result) -> bool:
         """Of a folder, only whether it is the same one."""
