@@ -29,9 +29,9 @@ def arguments():
     parser.add_argument(
         "--seconds",
         type=float,
-        default=3,
+        default=2,
         metavar="S",
-        help="a contender leaves a job after this long in it (3)",
+        help="a contender leaves a job after this long in it (2)",
     )
     parser.add_argument("--no-peers", action="store_true", help="measure only Stockade and the bare job")
     parser.add_argument("--json", type=Path, metavar="FILE", help="save every sample")
@@ -57,7 +57,7 @@ def machine():
 
 
 def measure(args, place):
-    """Returns what was measured on what, and the rows of each table."""
+    """Prints the tables. Returns what was measured on what, and their rows."""
     peers = [] if args.no_peers else [peer(place) for peer in PEERS]
     absent = {peer.name: why for peer in peers if (why := peer.missing())}
     sandboxes = [Stockade(place), *(peer for peer in peers if peer.name not in absent)]
@@ -65,10 +65,14 @@ def measure(args, place):
     print(about, *(f"{name} is absent: {why}" for name, why in absent.items()), sep="\n", flush=True)
     race, tables = Race(place, sandboxes, args.rounds, args.seconds), {}
     start = time.monotonic()
-    for group in args.groups.values():
-        for row in group.rows(race):
-            print(f"{time.monotonic() - start:4.0f} s  {row.name}", file=sys.stderr)
-            tables.setdefault(getattr(group, "TABLE", MAIN_TABLE), []).append(row)
+    try:
+        for group in args.groups.values():
+            for row in group.rows(race):
+                print(f"{time.monotonic() - start:4.0f} s  {row.name}", file=sys.stderr)
+                tables.setdefault(getattr(group, "TABLE", MAIN_TABLE), []).append(row)
+    finally:  # A run that is interrupted still shows what it has.
+        for title, rows in tables.items():
+            print(f"\n{report.table(title, rows)}", flush=True)
     return about, tables
 
 
@@ -81,8 +85,6 @@ def main():
                 group.download(place)
         with place.offline():
             about, tables = measure(args, place)
-            for title, rows in tables.items():
-                print(f"\n{report.table(title, rows)}", flush=True)
             if args.json:
                 saved = {"about": about, "tables": tables}
                 args.json.write_text(json.dumps(saved, default=dataclasses.asdict) + "\n")
@@ -97,3 +99,5 @@ if __name__ == "__main__":
         main()
     except Failed as error:
         sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit(130)

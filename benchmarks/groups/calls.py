@@ -16,7 +16,7 @@ def rows(race):
         return Job(name, policy, argv, 100, "mcp", product=lambda done: LAST_LINE in done.output)
 
     yield race.time(Job("Warm library call, against `subprocess.run`", policy, ["true"], 500, "library"))
-    yield race.time(Job("Warm library call, 7 MB of output", policy, ["seq", "1000000"], 10, "library"))
+    yield race.time(Job("Warm library call, 7 MB of output", policy, ["seq", "1000000"], 5, "library"))
     yield race.time(true("Hook and shell prefix", policy, "hook"))
     shell = mcp("MCP `bash`, against `bash -c`", ["echo", LAST_LINE])
     shell.baseline = ["bash", "-c", f"echo {LAST_LINE}"]

@@ -11,9 +11,9 @@ import subprocess
 import sys
 
 import downloads
-from contenders import Policy
+from contenders import Policy, PythonPeer
 from race import BASELINE, Row, require_same
-from runners import Failed
+from runners import Cannot, Failed
 
 download = downloads.for_replay
 
@@ -88,6 +88,8 @@ def rows(race):
         for way, row in table.items():
             for name, contender in race.sandboxes.items():
                 with row.attempt(name):
+                    if way == "cold" and isinstance(contender, PythonPeer):
+                        raise Cannot("no command line: see the library's row")
                     runners[way, name] = race.open(stack, contender, way, copy(f"{way}-{name}"))
         os.sync()
         for argv in steps:

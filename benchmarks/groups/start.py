@@ -9,7 +9,7 @@ PYTHON = [sys.executable, "-c", "pass"]
 
 
 def true(name, policy, way="cold"):
-    return Job(f"{name}, against `python -c pass`", policy, ["true"], 30, way, PYTHON)
+    return Job(f"{name}, against `python -c pass`", policy, ["true"], 20, way, PYTHON)
 
 
 def empty(place):
