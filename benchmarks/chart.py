@@ -61,7 +61,12 @@ def draw(rows, caption, path):
     axes.set_axisbelow(True)
     axes.spines[:].set_visible(False)
     axes.legend(
-        loc="lower center", bbox_to_anchor=(0.5, 1), ncols=len(STYLES), frameon=False, columnspacing=1
+        loc="lower center",
+        bbox_to_anchor=(0.5, 1),
+        ncols=len(STYLES),
+        frameon=False,
+        columnspacing=1.5,
+        handletextpad=0,
     )
     figure.supxlabel(caption, fontsize=8, color="#555555")
     figure.savefig(path, dpi=130)

@@ -13,9 +13,9 @@ from urllib.parse import unquote, urlsplit
 
 def connection(host, proxy):
     if not proxy.hostname:
-        return http.client.HTTPConnection(host, timeout=20)
+        return http.client.HTTPConnection(host, timeout=10)
     login = base64.b64encode(unquote(f"{proxy.username}:{proxy.password}").encode()).decode()
-    tunnel = http.client.HTTPConnection(proxy.hostname, proxy.port, timeout=20)
+    tunnel = http.client.HTTPConnection(proxy.hostname, proxy.port, timeout=10)
     tunnel.set_tunnel(host, 80, {"Proxy-Authorization": f"Basic {login}"} if proxy.username else {})
     return tunnel
 
