@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _socket
 import select
 import socket
 import threading
@@ -9,6 +10,7 @@ from collections.abc import Callable
 from functools import partial
 
 from stockade.gateway import machine
+from stockade.gateway.listeners import accept
 from stockade.gateway.relay import relay
 from stockade.gateway.stream import Stream
 from stockade.gateway.workers import Workers
@@ -84,11 +86,11 @@ class Publisher:
             with self._lock:
                 for listener, server in servers.items():
                     try:
-                        self._workers.spawn(partial(self._serve, listener.accept()[0], *server))
+                        self._workers.spawn(partial(self._serve, accept(listener)[0], *server))
                     except OSError:
                         continue
 
-    def _serve(self, accepted: socket.socket, address: str, port: int) -> None:
+    def _serve(self, accepted: _socket.socket, address: str, port: int) -> None:
         with Stream(accepted, self._workers) as client:
             family = machine.family(address)
             with Stream(self._owner.socket(family), self._workers) as server:

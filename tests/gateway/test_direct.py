@@ -100,8 +100,10 @@ def test_an_unlisted_loopback_port_is_reported_only_if_something_listens(start, 
             other.accept()
 
 
-def test_a_stranger_at_the_listener_is_dropped(rig):
-    assert rig.proxy(rig.direct_port).rest() == b""
+def test_a_stranger_at_the_listener_is_dropped(rig, echo):
+    stranger = rig.proxy(rig.direct_port)
+    assert echoes(rig.tunnel("direct", "one.test", echo).socket)
+    assert stranger.rest() == b""
 
 
 def test_simultaneous_dials_are_not_mixed_up(rig, serve):

@@ -1,21 +1,21 @@
 """The proxy alone, without the names and the behaviour that only Linux has."""
 
+import _socket
 import fcntl
 import hashlib
 import os
 import select
-import socket
 import threading
 
 import pytest
 
-from stockade.gateway import Gateway, machine
+from stockade.gateway import Gateway, machine, service
 
 LINUX_ONLY = {
     os: "splice eventfd eventfd_write memfd_create pidfd_open pipe2 O_PATH",
     fcntl: "F_SETPIPE_SZ",
     select: "POLLRDHUP epoll",
-    socket: "TCP_CONGESTION SOCK_NONBLOCK SOCK_CLOEXEC SO_BINDTODEVICE",
+    _socket: "TCP_CONGESTION SOCK_NONBLOCK SOCK_CLOEXEC SO_BINDTODEVICE",
 }
 
 
@@ -25,14 +25,14 @@ def rig(start, monkeypatch, tmp_path):
         for name in names.split():
             monkeypatch.delattr(module, name, raising=False)
     monkeypatch.setattr(machine, "_TABLES", str(tmp_path / "absent"))
-    accept = socket.socket.accept
+    accept = service.accept
 
     def accept_as_bsd_does(listener):
         sock, peer = accept(listener)
         os.set_blocking(sock.fileno(), os.get_blocking(listener.fileno()))
         return sock, peer
 
-    monkeypatch.setattr(socket.socket, "accept", accept_as_bsd_does)
+    monkeypatch.setattr(service, "accept", accept_as_bsd_does)
     return start("one.test", "127.0.0.1", gateway={"proxy_only": True})
 
 

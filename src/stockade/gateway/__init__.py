@@ -2,6 +2,7 @@
 
 Runs outside the sandbox, on daemon threads. A command waits while this package loads, so the modules
 that need h11, h2, dnslib or ssl are imported where they are first used, and `authority` loads alone.
+A TLS tunnel needs none of those, nor `re` or the wrappers around `_socket` and `_signal`.
 """
 
 from __future__ import annotations

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from stockade.gateway.oversight import Oversight
     from stockade.gateway.stand_ins import StandIns
     from stockade.gateway.stream import Stream
+    from stockade.gateway.upstream import Resolver
     from stockade.gateway.workers import Workers
     from stockade.policy.network import NetworkPolicy
 
@@ -40,6 +41,7 @@ class Caller:
         self,
         oversight: Oversight,
         stand_ins: StandIns,
+        resolver: Resolver,
         listeners: Listeners,
         workers: Workers,
         source: str,
@@ -48,6 +50,7 @@ class Caller:
         self.client: Stream | None = None
         self.oversight = oversight
         self.stand_ins = stand_ins
+        self.resolver = resolver
         self.listeners = listeners
         self.workers = workers
         self._source = source

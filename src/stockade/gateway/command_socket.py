@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import _socket
 import os
-import socket
 import stat
 
 from stockade.policy import addresses
@@ -14,22 +14,22 @@ if TYPE_CHECKING:
     from stockade.gateway.caller import Caller
 
 
-def borrow(fd: int) -> socket.socket:
+def borrow(fd: int) -> _socket.socket:
     # Told that a descriptor is non-blocking, Python leaves O_NONBLOCK alone whatever the default timeout.
     # Calls then block or not as the command chose. The type is used for nothing else.
-    return socket.socket(-1, socket.SOCK_STREAM | socket.SOCK_NONBLOCK, 0, fd)
+    return _socket.socket(-1, _socket.SOCK_STREAM | _socket.SOCK_NONBLOCK, 0, fd)
 
 
-def loopback_for(sock: socket.socket) -> str:
+def loopback_for(sock: _socket.socket) -> str:
     """The loopback address that a TCP socket can reach, given its family and what it is bound to."""
-    if sock.family == socket.AF_INET:
+    if sock.family == _socket.AF_INET:
         return "127.0.0.1"
     bound = addresses.parse(sock.getsockname()[0]) or ""
-    only_ipv6 = sock.getsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY) or (":" in bound and bound != "::")
+    only_ipv6 = sock.getsockopt(_socket.IPPROTO_IPV6, _socket.IPV6_V6ONLY) or (":" in bound and bound != "::")
     return "::1" if only_ipv6 else "::ffff:127.0.0.1"
 
 
-def connect_unix(sock: socket.socket, path: str, caller: Caller) -> None:
+def connect_unix(sock: _socket.socket, path: str, caller: Caller) -> None:
     """Connect to the very socket that was judged, whatever happens to its path meanwhile."""
     verdict = caller.policy.unix_socket(path)
     if not verdict.allowed:

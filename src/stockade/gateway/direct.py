@@ -6,14 +6,17 @@ accepted end is relayed to the real server.
 
 from __future__ import annotations
 
+import _socket
 import errno
 import os
-import socket
 import threading
+import time
+from functools import partial
 
 from stockade.gateway import command_socket, machine, tunnel
+from stockade.gateway.alarms import Alarms
+from stockade.gateway.listeners import accept
 from stockade.gateway.stream import Stream
-from stockade.gateway.workers import Task
 from stockade.policy import addresses
 
 TYPE_CHECKING = False
@@ -23,110 +26,133 @@ if TYPE_CHECKING:
 
     from stockade.gateway.caller import Caller
     from stockade.gateway.destination import Destination
+    from stockade.gateway.workers import Workers
 
 HOLD_SECONDS = 0.1  # The longest that a non-blocking caller, and so its event loop, waits for a server.
 _ACCEPT_SECONDS = 10.0
-
-
-class _Expected:
-    def __init__(self) -> None:
-        self.accepted: socket.socket | None = None
-        self.arrived = threading.Lock()
-        self.arrived.acquire()
+_LOOK_SECONDS = 0.002
 
 
 class Switchboard:
-    """Pairs what the listener accepts with the sockets that we are connecting to it."""
+    """Pairs what the listener accepts with the sockets that we are connecting to it.
 
-    def __init__(self, listener: socket.socket) -> None:
+    Whoever waits for a connection accepts for all, which saves waking a thread for each.
+    """
+
+    def __init__(self, listener: _socket.socket, workers: Workers) -> None:
+        self.holds = Alarms(HOLD_SECONDS, workers)
         self._listener = listener
         self._port = listener.getsockname()[1]
         self._lock = threading.Lock()
-        self._expected: dict[socket.socket, _Expected] = {}
+        self._far_ends: dict[_socket.socket, _socket.socket | None] = {}
 
-    def far_end(self, sock: socket.socket) -> socket.socket:
+    def far_end(self, sock: _socket.socket) -> _socket.socket:
         """Connect a command's socket to the listener, and return the accepted end."""
         _require_unconnected(sock)
-        expected = _Expected()
+        deadline = time.monotonic() + _ACCEPT_SECONDS
         with self._lock:
-            self._expected[sock] = expected
+            self._far_ends[sock] = None
         try:
+            while self._accept() and time.monotonic() < deadline:
+                pass  # Strangers may have filled the queue.
             failure = sock.connect_ex((command_socket.loopback_for(sock), self._port))
             if failure in (0, errno.EINPROGRESS):
-                expected.arrived.acquire(timeout=_ACCEPT_SECONDS)
                 failure = errno.ETIMEDOUT
+                while self._far_ends[sock] is None and time.monotonic() < deadline:
+                    if not self._accept() and self._far_ends[sock] is None:
+                        time.sleep(_LOOK_SECONDS)  # Rare: the loopback's handshake ends within `connect`.
         finally:
             with self._lock:
-                self._expected.pop(sock, None)
-        if expected.accepted is None:
+                accepted = self._far_ends.pop(sock)
+        if accepted is None:
             raise OSError(failure, os.strerror(failure))
-        return expected.accepted
+        return accepted
 
-    def accept(self) -> None:
-        """Take one connection. Commands can reach the listener too, so both its ends must be as expected."""
-        accepted, peer = self._listener.accept()
-        ends = _end(peer), _end(accepted.getsockname())
+    def _accept(self) -> bool:
+        """Take a connection, if one waits. Commands can reach the listener too, so both ends must match."""
         with self._lock:
-            for sock in self._expected:
-                if _ends(sock) == ends:
-                    expected = self._expected.pop(sock)
-                    expected.accepted = accepted
-                    expected.arrived.release()
-                    return
+            try:
+                accepted, peer = accept(self._listener)
+            except (BlockingIOError, ConnectionAbortedError):
+                return False
+            ends = _end(peer), _end(accepted.getsockname())
+            for sock, far_end in self._far_ends.items():
+                if far_end is None and _ends(sock) == ends:
+                    self._far_ends[sock] = accepted
+                    return True
         accepted.close()
+        return True
+
+    def close(self) -> None:
+        with self._lock:
+            self._listener.close()
 
 
 def _end(address: Any) -> tuple[str | None, int]:
     return addresses.parse(address[0]), address[1]
 
 
-def _ends(sock: socket.socket) -> tuple[object, object] | None:
+def _ends(sock: _socket.socket) -> tuple[object, object] | None:
     try:
         return _end(sock.getsockname()), _end(sock.getpeername())
     except OSError:
         return None
 
 
-def _require_unconnected(sock: socket.socket) -> None:
+def _require_unconnected(sock: _socket.socket) -> None:
     if _ends(sock) is not None:
         raise OSError(errno.EISCONN, "already connected")
 
 
 class Dial:
-    """One `connect` to a TCP address."""
+    """One `connect` to a TCP address. `answer` ends that call, with an error number or 0."""
 
-    def __init__(self, destination: Destination, caller: Caller) -> None:
-        self._caller = caller
-        self._destination = destination
-        self._opening: Task | None = None
-        self._upstream: Stream | None = None
-        self._error = OSError(errno.EIO, "the gateway failed")
-
-    def serve(
-        self, sock: socket.socket, switchboard: Switchboard, succeed: Callable[[], None], *, blocking: bool
+    def __init__(
+        self, sock: _socket.socket, destination: Destination, caller: Caller, answer: Callable[[int], None]
     ) -> None:
-        """Call `succeed` once the socket is connected, then relay. Before that, raises connect's error."""
-        _require_unconnected(sock)
+        self._sock = sock
+        self._destination = destination
+        self._caller = caller
+        self._answer = answer
+        self._lock = threading.Lock()
+        self._settled = False
+
+    def serve(self, switchboard: Switchboard, *, blocking: bool) -> None:
+        """Connect, answer and relay. An OSError that comes before the answer is connect's error."""
+        _require_unconnected(self._sock)
         self._judge()
+        caller, put_through = self._caller, partial(self._put_through, switchboard)
+        if not blocking:
+            switchboard.holds.set(put_through)
+        upstream = None
         try:
-            if blocking:
-                self._open()
-            else:
-                self._opening = self._caller.workers.spawn(self._open)
-            if (self._opening is None or self._opening.wait(HOLD_SECONDS)) and self._upstream is None:
-                raise self._error
-            with Stream(switchboard.far_end(sock), self._caller.workers) as client:
-                self._caller.client = client
-                succeed()
-                if upstream := self._opened():
-                    tunnel.carry(client, upstream, self._destination, self._caller)
-                else:
-                    client.abort()
+            upstream = caller.open(self._destination)
+            put_through()
+            if caller.client:
+                tunnel.carry(caller.client, upstream, self._destination, caller)
         finally:
-            if self._opening and not self._opening.done:
-                self._caller.workers.spawn(self._close)  # The caller's answer must not wait for the server.
+            with self._lock:
+                self._settled = True
+            switchboard.holds.cancel(put_through)
+            if caller.client:
+                if upstream is None:
+                    caller.client.abort()  # Its `connect` has already succeeded.
+                caller.client.close()
+            if upstream:
+                upstream.close()
+
+    def _put_through(self, switchboard: Switchboard) -> None:
+        """Only once: when the server has answered, or the hold is over."""
+        with self._lock:
+            if self._settled:
+                return
+            self._settled = True
+            try:
+                self._caller.client = Stream(switchboard.far_end(self._sock), self._caller.workers)
+            except OSError as error:
+                self._answer(error.errno or errno.ECONNABORTED)
             else:
-                self._close()
+                self._answer(0)
 
     def _judge(self) -> None:
         """Refuse what needs no waiting. A person is asked later, as part of connecting."""
@@ -140,18 +166,3 @@ class Dial:
         if machine.listens_on_loopback(destination.port):
             self._caller.refuse(str(destination), verdict)
         raise OSError(errno.ECONNREFUSED, verdict.reason)
-
-    def _open(self) -> None:
-        try:
-            self._upstream = self._caller.open(self._destination)
-        except OSError as error:
-            self._error = error
-
-    def _opened(self) -> Stream | None:
-        if self._opening:
-            self._opening.wait()
-        return self._upstream
-
-    def _close(self) -> None:
-        if upstream := self._opened():
-            upstream.close()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from dnslib import AAAA, CLASS, OPCODE, QTYPE, RCODE, RR, A, DNSError, DNSRecord
 
 from stockade.gateway.stream import head_deadline
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
     from stockade.gateway.stream import Stream
 
 _TTL = 60
+_REMEMBERED = 64  # Packets as read and as written, which is the slow part. Verdicts never are.
 
 
 def serve(client: Stream, caller: Caller) -> None:
@@ -29,21 +32,36 @@ def serve(client: Stream, caller: Caller) -> None:
 
 def answer(packet: bytes, caller: Caller) -> bytes | None:
     """The reply to a packet; None if it is not a query."""
+    query = bytes(2) + packet[2:]  # Without its serial number, a client's query is the same each time.
     try:
-        query = DNSRecord.parse(packet)
-        if query.header.qr or len(query.questions) != 1:
-            return None
-        reply = query.reply()
-        reply.header.tc = reply.header.ad = 0
-        if query.header.opcode != OPCODE.QUERY or query.q.qclass != CLASS.IN:
-            reply.header.rcode = RCODE.NOTIMP
-        else:
-            reply.header.rcode, data = _decide(_name(query.q.qname.label), query.q.qtype, caller)
-            if data is not None:
-                reply.add_answer(RR(query.q.qname, query.q.qtype, ttl=_TTL, rdata=data))
-        return bytes(reply.pack())
+        question = _question(query)
+        outcome = _decide(*question, caller) if question else (RCODE.NOTIMP, None)
+        return packet[:2] + _reply(query, *outcome)[2:]
     except (DNSError, RecursionError):  # Compression pointers can form a loop.
         return None
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def _question(packet: bytes) -> tuple[Host | None, int] | None:
+    """The name and the type of record; None for a kind of query that is not served."""
+    query = DNSRecord.parse(packet)
+    if query.header.qr or len(query.questions) != 1:
+        raise DNSError("not one question")
+    if query.header.opcode != OPCODE.QUERY or query.q.qclass != CLASS.IN:
+        return None
+    return _name(query.q.qname.label), query.q.qtype
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def _reply(packet: bytes, code: int, address: str | None) -> bytes:
+    query = DNSRecord.parse(packet)
+    reply = query.reply()
+    reply.header.tc = reply.header.ad = 0
+    reply.header.rcode = code
+    if address:
+        data = AAAA(address) if ":" in address else A(address)
+        reply.add_answer(RR(query.q.qname, query.q.qtype, ttl=_TTL, rdata=data))
+    return bytes(reply.pack())
 
 
 def _name(labels: Sequence[bytes]) -> Host | None:
@@ -56,11 +74,11 @@ def _name(labels: Sequence[bytes]) -> Host | None:
     return None if host.is_address else host
 
 
-def _decide(name: Host | None, kind: int, caller: Caller) -> tuple[int, object]:
+def _decide(name: Host | None, kind: int, caller: Caller) -> tuple[int, str | None]:
     if name is None:
         return RCODE.NXDOMAIN, None
     if name.is_local:  # The sandbox's own servers need these names too; the port decides at connect.
-        return RCODE.NOERROR, {QTYPE.A: A("127.0.0.1"), QTYPE.AAAA: AAAA("::1")}.get(kind)
+        return RCODE.NOERROR, {QTYPE.A: "127.0.0.1", QTYPE.AAAA: "::1"}.get(kind)
     verdict = caller.policy.reach(name, None)
     if not caller.may_pass(verdict):
         if kind in (QTYPE.A, QTYPE.AAAA):
@@ -69,4 +87,4 @@ def _decide(name: Host | None, kind: int, caller: Caller) -> tuple[int, object]:
     if kind != QTYPE.A:
         return RCODE.NOERROR, None
     address = caller.stand_ins.assign(name)
-    return (RCODE.NOERROR, A(address)) if address else (RCODE.SERVFAIL, None)
+    return RCODE.NOERROR if address else RCODE.SERVFAIL, address

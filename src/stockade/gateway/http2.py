@@ -46,6 +46,7 @@ class _Relay:
             self._back.stream.sever(None)
             replies.wait()
             self._await_idle()
+            self._back.outbox.flush()
 
     def _read_server(self) -> None:
         try:
@@ -58,6 +59,7 @@ class _Relay:
     def _await_idle(self) -> None:
         with self._idle:
             self._idle.wait_for(lambda: not self._running)
+        self._front.outbox.flush()
 
     def _count(self, change: int) -> None:
         with self._idle:
@@ -108,6 +110,11 @@ class _Body:
 
 
 class _Exchange:
+    """Holds the links' lock over several calls where it can: a contended lock changes thread each time.
+
+    A lane lets go of it to wait. Nothing else may wait under it, such as for a person or another thread.
+    """
+
     def __init__(self, front: Lane, server: Link, destination: Destination, caller: Caller) -> None:
         self._front = front
         self._server = server
@@ -121,16 +128,22 @@ class _Exchange:
         code: int = ErrorCodes.INTERNAL_ERROR
         try:
             try:
-                self._respond(*self._request())
+                back, passage = self._request()
+                with self._server.lock:
+                    self._respond(back, passage)
+                if self._upload:  # A server may go on reading after it has answered.
+                    back.bequeath_failure(self._front)
+                    self._upload.wait()
             except (Refused, Failure) as error:
                 self._refuse(error)
             code = ErrorCodes.NO_ERROR
         except Reset as reset:
             code = reset.code or code  # Without its end, a response must not look complete.
         finally:
-            self._front.close(code)
-            if self._back:
-                self._back.close(ErrorCodes.CANCEL)
+            with self._server.lock:
+                self._front.close(code)
+                if self._back:
+                    self._back.close(ErrorCodes.CANCEL)
             if self._upload:
                 self._upload.wait()
 
@@ -180,9 +193,6 @@ class _Exchange:
         if not empty:
             body = _Body(back)
             body.finish(filtered(iter(body), passage.response_filter), self._front, passage.trailers)
-        if self._upload:  # A server may go on reading after it has answered.
-            back.bequeath_failure(self._front)
-            self._upload.wait()
 
     def _refuse(self, error: Refused | Failure) -> None:
         status, summary, text = explanation(error)

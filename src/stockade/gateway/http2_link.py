@@ -19,6 +19,7 @@ from h2.exceptions import H2Error
 from h2.settings import SettingCodes, Settings
 from hyperframe.frame import Frame, GoAwayFrame
 
+from stockade.gateway.outbox import Outbox
 from stockade.gateway.stream import MAX_HEAD, Stream, head_deadline
 
 Fields = list[tuple[bytes, bytes]]
@@ -59,12 +60,11 @@ class Link:
     def __init__(self, stream: Stream, lock: threading.RLock, *, client_side: bool) -> None:
         self.stream = stream
         self.lock = lock
+        self.outbox = Outbox(stream, lock)
         self.h2 = _Connection(H2Configuration(client_side, validate_inbound_headers=not client_side))
         self.starved: set[Lane] = set()  # Those that wait for the peer's window to open.
         self._lanes: dict[int, Lane] = {}
         self._room = threading.Condition(self.lock)
-        self._sending = threading.Lock()
-        self._unsent: list[bytes] = []
         self._greeted = self._ending = self._announced = False
         settings = {
             SettingCodes.ENABLE_PUSH: 0,
@@ -81,23 +81,15 @@ class Link:
 
     @contextmanager
     def writing(self) -> Iterator[_Connection]:
-        """Lock h2, and afterwards send what it has made. The lock is not held while sending blocks."""
-        made = b""
-        try:
-            with self.lock:
-                try:
-                    yield self.h2
-                finally:
-                    if made := self.h2.data_to_send():
-                        self._unsent.append(made)
-        except H2Error:
-            raise Reset(ErrorCodes.PROTOCOL_ERROR) from None
-        finally:
-            if made:
-                with self._sending:
-                    with self.lock:
-                        unsent, self._unsent = self._unsent, []
-                    self.stream.send(b"".join(unsent))
+        """Lock h2, and afterwards send what it has made."""
+        with self.lock:
+            try:
+                yield self.h2
+            except H2Error:
+                raise Reset(ErrorCodes.PROTOCOL_ERROR) from None
+            finally:
+                if made := self.h2.data_to_send():
+                    self.outbox.put(made)
 
     def run(self, on_request: Callable[[Lane], None], on_goaway: Callable[[], None]) -> None:
         """Read until the connection ends. Raises OSError if it ends badly."""

@@ -7,7 +7,8 @@ import select
 import h11
 
 from stockade.gateway.http_errors import Failure
-from stockade.gateway.http_messages import Response, split_authority
+from stockade.gateway.http_messages import Response
+from stockade.gateway.http_target import split_authority
 from stockade.gateway.passage import Passage
 from stockade.gateway.relay import relay
 from stockade.gateway.stream import ready

@@ -15,7 +15,6 @@ from stockade.gateway.bodies import filtered, gather
 from stockade.gateway.http_errors import Failure
 from stockade.gateway.relay import EVERYTHING, copy, parts_of
 from stockade.gateway.stream import HEAD_SECONDS, MAX_HEAD, head_deadline
-from stockade.policy.hosts import split_port
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,13 +26,6 @@ if TYPE_CHECKING:
 CHUNKED = -1
 _URL = re.compile(rb"(?i)(?:http|ws)://(?:[^/?#]*@)?([^/?#]*)([^#]*)")
 _FRAMING = frozenset((b"host", b"content-length", b"transfer-encoding"))
-
-
-def split_authority(authority: bytes) -> tuple[str, int | None]:
-    try:
-        return split_port(authority.decode(errors="replace"))
-    except ValueError as error:
-        raise Failure(400, str(error)) from None
 
 
 def _head(start: bytes, fields: Iterable[tuple[bytes, bytes]]) -> bytes:

@@ -1,34 +1,33 @@
-"""The HTTP proxy: CONNECT, and requests with an absolute URL, each judged by itself."""
+"""The HTTP proxy. Most clients send one CONNECT, and that needs no HTTP parser to be loaded."""
 
 from __future__ import annotations
-
-import binascii
-import errno
 
 from stockade.gateway import tunnel
 from stockade.gateway.caller import Refused
 from stockade.gateway.http_errors import Failure, error_response
-from stockade.gateway.http_exchange import Exchange, NoResponse, admit, hold_to_host
-from stockade.gateway.http_messages import Request, split_authority
+from stockade.gateway.http_target import reach, split_authority
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from stockade.gateway.caller import Caller
-    from stockade.gateway.destination import Destination
     from stockade.gateway.login import Login
     from stockade.gateway.stream import Stream
 
 
 def serve(client: Stream, caller: Caller, login: Login) -> None:
     try:
-        request = _forward_all(client, caller, login)
-        if request is None:
+        target = None if login.required else _take_usual_connect(client)
+        if target is None:
+            from stockade.gateway import http_forward
+
+            target = http_forward.forward_all(client, caller, login)
+        if target is None:
             return
-        host, port = split_authority(request.target)
+        host, port = split_authority(target)
         if port is None:
             raise Failure(400, "CONNECT needs a host and a port")
         destination = caller.destination(host, port)
-        upstream = _open(destination, caller)
+        upstream = reach(destination, caller)
     except (Refused, Failure) as error:
         client.dismiss(error_response(error))
         return
@@ -37,67 +36,12 @@ def serve(client: Stream, caller: Caller, login: Login) -> None:
         tunnel.carry(client, upstream, destination, caller)
 
 
-def _forward_all(client: Stream, caller: Caller, login: Login) -> Request | None:
-    """Forward requests until the connection ends, or one is a CONNECT, which is returned."""
-    upstream: Stream | None = None
-    reached = ""
-    try:
-        while (request := _next_request(client, login)) and request.method != b"CONNECT":
-            destination = _prepare(request, caller)
-            passage = admit(request, destination, caller, secure=False)
-            ordinary = request.get(b"upgrade") is None
-            reused = upstream is not None and ordinary and reached == str(destination) and upstream.quiet()
-            if upstream is None or not reused:
-                if upstream is not None:
-                    upstream.close()
-                upstream, reached = _open(destination, caller, plain_http=ordinary), str(destination)
-            try:
-                if not Exchange(request, passage, client, upstream, caller.workers).run():
-                    return None
-            except NoResponse:
-                if reused:  # The server closed it as idle. Clients try again when they see the same.
-                    return None
-                raise
-        return request
-    finally:
-        if upstream is not None:
-            upstream.close()
-
-
-def _next_request(client: Stream, login: Login) -> Request | None:
-    request = Request.read(client)
-    if request is not None and not login.admits(_offered_login(request)):
-        raise Failure(407, "this proxy needs the login that is in the sandbox's HTTP_PROXY")
-    return request
-
-
-def _offered_login(request: Request) -> bytes | None:
-    """RFC 7617."""
-    scheme, _, encoded = (request.get(b"proxy-authorization") or b"").partition(b" ")
-    try:
-        return binascii.a2b_base64(encoded.strip(), strict_mode=True) if scheme.lower() == b"basic" else None
-    except binascii.Error:
-        return None
-
-
-def _prepare(request: Request, caller: Caller) -> Destination:
-    """Turn a request to a proxy into a request to a server."""
-    authority = request.take_authority()
-    if authority is None or request.version not in (b"1.0", b"1.1"):
-        raise Failure(400, "this is a proxy; send an HTTP/1 request with an absolute URL, or CONNECT")
-    host, port = split_authority(authority)
-    destination = caller.destination(host, port or 80)
-    caller.judge(destination)
-    hold_to_host(request, authority, destination, caller)
-    request.remove(b"proxy-authorization", b"proxy-connection")
-    return destination
-
-
-def _open(destination: Destination, caller: Caller, *, plain_http: bool = False) -> Stream:
-    try:
-        return caller.open(destination, plain_http=plain_http)
-    except Refused:
-        raise
-    except OSError as error:
-        status = 504 if error.errno == errno.ETIMEDOUT else 502
-        raise Failure(status, f"{destination} is allowed but cannot be reached: {error.strerror}") from None
+def _take_usual_connect(client: Stream) -> bytes | None:
+    """The target of a CONNECT that has arrived whole. Its fields reach no server, so they are not read."""
+    head, ended, rest = client.buffer.partition(b"\r\n\r\n")
+    if ended and head.count(b"\n") == head.count(b"\r\n"):
+        match head.partition(b"\r\n")[0].split(b" "):
+            case [b"CONNECT", target, b"HTTP/1.0" | b"HTTP/1.1"]:
+                client.buffer = rest
+                return target
+    return None

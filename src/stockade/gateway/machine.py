@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import _socket
 import errno
 import os
-import socket
 import sys
 
 from stockade.policy import addresses
@@ -15,14 +15,17 @@ _LISTEN = "0A"  # TCP_LISTEN in include/net/tcp_states.h.
 
 
 def family(address: str) -> int:
-    return socket.AF_INET6 if ":" in address else socket.AF_INET
+    return _socket.AF_INET6 if ":" in address else _socket.AF_INET
 
 
 def has_address(address: str) -> bool:
     """Whether one of this machine's interfaces has the address. Asked afresh, since interfaces change."""
     try:
-        with socket.socket(family(address), socket.SOCK_DGRAM) as probe:
+        probe = _socket.socket(family(address), _socket.SOCK_DGRAM)
+        try:
             probe.bind((address, 0))
+        finally:
+            probe.close()
     except OSError as error:
         return error.errno not in (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT)  # Not knowing counts as yes.
     return not _binds_anything(address) or _is_own_source(address)
@@ -38,8 +41,11 @@ def _binds_anything(address: str) -> bool:
 
 def _is_own_source(address: str) -> bool:
     """Whether the route to an address starts at that address. Connecting a UDP socket sends nothing."""
-    with socket.socket(family(address), socket.SOCK_DGRAM) as probe:
+    probe = _socket.socket(family(address), _socket.SOCK_DGRAM)
+    try:
         return probe.connect_ex((address, 9)) == 0 and addresses.parse(probe.getsockname()[0]) == address
+    finally:
+        probe.close()
 
 
 def listens_on_loopback(port: int) -> bool:
@@ -50,7 +56,7 @@ def listens_on_loopback(port: int) -> bool:
     )
 
 
-def holds_listener(listener: socket.socket) -> bool:
+def holds_listener(listener: _socket.socket) -> bool:
     """Whether a listening socket is in this process's network namespace. Not knowing counts as yes."""
     found = listeners(_TABLES)
     return found is None or os.fstat(listener.fileno()).st_ino in [inode for _, _, inode in found]
@@ -83,5 +89,5 @@ def _address(words: str) -> str:
     packed = b"".join(
         int(words[at : at + 8], 16).to_bytes(4, sys.byteorder) for at in range(0, len(words), 8)
     )
-    text = socket.inet_ntop(socket.AF_INET if len(packed) == 4 else socket.AF_INET6, packed)
+    text = _socket.inet_ntop(_socket.AF_INET if len(packed) == 4 else _socket.AF_INET6, packed)
     return addresses.parse(text) or text

@@ -41,7 +41,7 @@ def resolved(policy: NetworkPolicy, destination: Destination, address: Host) -> 
 
 
 def _guarded(caller: Caller, destination: Destination) -> list[str]:
-    found = [destination.address] if destination.address else upstream.resolve(destination.host)
+    found = [destination.address] if destination.address else caller.resolver.resolve(destination.host)
     verdicts = {address.text: resolved(caller.policy, destination, address) for address in found}
     passed = [address for address, verdict in verdicts.items() if verdict.allowed]
     if not passed:
@@ -59,7 +59,7 @@ def _require_no_denied_address(caller: Caller, destination: Destination) -> None
     if destination.host.is_address or not caller.policy.deny_addresses:
         return
     try:
-        found = upstream.resolve(destination.host)
+        found = caller.resolver.resolve(destination.host)
     except OSError:
         return  # Behind a proxy, outside names often do not resolve.
     for address in found:
@@ -92,7 +92,7 @@ def _reach(proxy: Proxy, caller: Caller) -> Stream:
     from stockade.gateway import parent
 
     try:
-        found = [proxy.host] if proxy.host.is_address else upstream.resolve(proxy.host)
+        found = [proxy.host] if proxy.host.is_address else caller.resolver.resolve(proxy.host)
         addresses = [address.text for address in found]
         if caller.listeners.answer_at(addresses, proxy.port):
             raise parent.Declined(proxy, "is this sandbox's own gateway; unset HTTPS_PROXY and its kin")

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+import _socket
 import errno
 import os
 import select
-import socket
 import threading
 import time
 from functools import partial
 
-from stockade.gateway import command_socket, socks, tunnel
+from stockade.gateway import command_socket, http_proxy, socks, tunnel
 from stockade.gateway.caller import Caller
 from stockade.gateway.direct import Dial, Switchboard
-from stockade.gateway.listeners import Listeners
+from stockade.gateway.listeners import Listeners, accept
 from stockade.gateway.login import Login
 from stockade.gateway.oversight import Oversight
 from stockade.gateway.stand_ins import StandIns
 from stockade.gateway.stream import Stream, head_deadline, ready
+from stockade.gateway.upstream import Resolver
 from stockade.gateway.workers import Task, Workers
 from stockade.policy import addresses
 from stockade.policy.hosts import LOCALHOST, LOCALHOST_ADDRESSES
@@ -85,21 +86,22 @@ class Gateway:
         self._closing = threading.Lock()
         self._reply_lock = threading.Lock()
 
-        self._ways_in: dict[socket.socket | Channel, Callable[[], None]] = {}
+        self._ways_in: dict[_socket.socket | Channel, Callable[[], None]] = {}
+        self._switchboard: Switchboard | None = None
         listeners = []
         for fd, serve in ((proxy, self._serve_proxy), *((fd, _serve_forward) for fd in forwards)):
             listeners.append(sock := _own(fd))
             self._ways_in[sock] = partial(self._take_client, sock, serve)
         if direct is not None and dial is not None:
             listeners.append(sock := _own(direct))
-            switchboard = Switchboard(sock)
-            self._ways_in[sock] = switchboard.accept
+            switchboard = self._switchboard = Switchboard(sock, self._workers)
             self._ways_in[dial] = partial(self._take_dial, dial, switchboard)
         if dns is not None:
             sock = _own(dns)
             self._ways_in[sock] = partial(self._take_query, sock)
         self._listeners = Listeners(listeners)
-        self._caller = partial(Caller, self._oversight, StandIns(), self._listeners, self._workers)
+        shared = self._oversight, StandIns(), Resolver(), self._listeners, self._workers
+        self._caller = partial(Caller, *shared)
 
     def start(self) -> None:
         self._listeners.start(MAX_CONNECTIONS)
@@ -123,6 +125,8 @@ class Gateway:
             with self._reply_lock:
                 for way in self._ways_in:
                     way.close()
+            if self._switchboard:
+                self._switchboard.close()
 
     def _watch(self, fd: int, take: Callable[[], None]) -> None:
         while self._stop not in ready({fd: select.POLLIN, self._stop: select.POLLIN}):
@@ -153,7 +157,7 @@ class Gateway:
             return False
         return True
 
-    def _take_query(self, sock: socket.socket) -> None:
+    def _take_query(self, sock: _socket.socket) -> None:
         packet, peer = sock.recvfrom(_MAX_QUERY)
         from stockade.gateway import dns
 
@@ -161,8 +165,8 @@ class Gateway:
         if reply is not None:
             sock.sendto(reply, peer)
 
-    def _take_client(self, listener: socket.socket, serve: Callable[[Stream, Caller], None]) -> None:
-        sock, peer = listener.accept()
+    def _take_client(self, listener: _socket.socket, serve: Callable[[Stream, Caller], None]) -> None:
+        sock, peer = accept(listener)
 
         def run() -> None:
             with Stream(sock, self._workers) as client:
@@ -177,8 +181,6 @@ class Gateway:
         if client.peek(1, head_deadline())[0] == socks.VERSION:
             socks.serve(client, caller, self._login)
         else:
-            from stockade.gateway import http_proxy
-
             http_proxy.serve(client, caller, self._login)
 
     def _take_dial(self, dial: Channel, switchboard: Switchboard) -> None:
@@ -193,7 +195,7 @@ class Gateway:
 
     def _serve_dial(self, dial: Channel, switchboard: Switchboard, message: Message, fd: int) -> None:
         serial, source, program, address, blocking = message
-        sock: socket.socket | None = None
+        sock: _socket.socket | None = None
         answered = False
 
         def answer(code: int = 0) -> None:
@@ -223,7 +225,7 @@ class Gateway:
                 destination = caller.destination(*address)
                 if self._hosts_file:
                     destination = caller.named_in_hosts_file(destination)
-                Dial(destination, caller).serve(sock, switchboard, answer, blocking=blocking)
+                Dial(sock, destination, caller, answer).serve(switchboard, blocking=blocking)
         except OSError as error:
             answer(error.errno or errno.ECONNABORTED)
         finally:
@@ -249,8 +251,8 @@ def _serve_forward(client: Stream, caller: Caller) -> None:
         tunnel.carry(client, upstream, destination, caller)
 
 
-def _own(fd: int) -> socket.socket:
-    sock = socket.socket(fileno=fd)
+def _own(fd: int) -> _socket.socket:
+    sock = _socket.socket(fileno=fd)
     sock.setblocking(False)
     return sock
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import _socket
 import errno
-import socket
 
 from stockade.gateway import tunnel
 from stockade.gateway.stream import head_deadline
@@ -19,7 +19,7 @@ NO_LOGIN, PASSWORD, _NO_METHOD = 0, 2, 0xFF
 _LOGIN_ACCEPTED, _LOGIN_REFUSED = b"\1\0", b"\1\1"
 CONNECT = 1
 DOMAIN = 3
-ADDRESS_TYPES = {1: (socket.AF_INET, 4), 4: (socket.AF_INET6, 16)}
+ADDRESS_TYPES = {1: (_socket.AF_INET, 4), 4: (_socket.AF_INET6, 16)}
 _SUCCEEDED, _FAILED, NOT_ALLOWED, _BAD_COMMAND, _BAD_ADDRESS_TYPE = 0, 1, 2, 7, 8
 _REPLIES: dict[int | None, int] = {
     errno.EACCES: NOT_ALLOWED,
@@ -55,7 +55,7 @@ def read_address(stream: Stream, kind: int, deadline: float) -> tuple[str, int] 
         host = _counted(stream, deadline).decode(errors="replace")
     elif kind in ADDRESS_TYPES:
         family, size = ADDRESS_TYPES[kind]
-        host = socket.inet_ntop(family, stream.read(size, deadline))
+        host = _socket.inet_ntop(family, stream.read(size, deadline))
     else:
         return None
     return host, int.from_bytes(stream.read(2, deadline))

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import _socket
 import select
-import socket
 import time
 from _struct import pack
 
@@ -53,7 +53,7 @@ class Stream:
     is_bare = True  # Its bytes are the socket's own.
     read_size = CHUNK
 
-    def __init__(self, sock: socket.socket, workers: Workers) -> None:
+    def __init__(self, sock: _socket.socket, workers: Workers) -> None:
         workers.adopt(sock)
         self.workers = workers
         self.socket = sock
@@ -65,7 +65,7 @@ class Stream:
         self._aborted = False
         # The host program may have set a default timeout, and on macOS `accept` passes O_NONBLOCK on.
         sock.setblocking(True)
-        self._set(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._set(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
 
     def __enter__(self) -> Stream:
         return self
@@ -122,7 +122,7 @@ class Stream:
 
     def has_ended(self) -> bool:
         """Whether the end of the stream is the next thing to read."""
-        return not self.buffer and not self.quiet() and not self.socket.recv(1, socket.MSG_PEEK)
+        return not self.buffer and not self.quiet() and not self.socket.recv(1, _socket.MSG_PEEK)
 
     @property
     def aborted(self) -> bool:
@@ -134,16 +134,16 @@ class Stream:
     def end(self) -> None:
         """Tell the peer that no more will come. It may still send."""
         if not self._aborted:
-            self._shut(socket.SHUT_WR)
+            self._shut(_socket.SHUT_WR)
 
     def stop_reading(self) -> None:
         """Wake a thread that is waiting to read."""
-        self._shut(socket.SHUT_RD)
+        self._shut(_socket.SHUT_RD)
 
     def abort(self) -> None:
         """Wake any reader, and have `close` reset the connection, so that a failure never looks complete."""
         self._aborted = True
-        self._set(socket.SOL_SOCKET, socket.SO_LINGER, pack("ii", 1, 0))
+        self._set(_socket.SOL_SOCKET, _socket.SO_LINGER, pack("ii", 1, 0))
         self.stop_reading()
 
     def sever(self, client: Stream | None) -> None:
@@ -151,7 +151,7 @@ class Stream:
         if client is not None:
             self.workers.if_open(client.socket, client.abort)
         self.workers.if_open(self.socket, self.abort)
-        self.workers.if_open(self.socket, lambda: self._shut(socket.SHUT_WR))
+        self.workers.if_open(self.socket, lambda: self._shut(_socket.SHUT_WR))
 
     def dismiss(self, answer: bytes) -> None:
         self.send(answer)

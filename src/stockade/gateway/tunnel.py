@@ -7,7 +7,7 @@ judged. What is inside inspected TLS comes through here again.
 
 from __future__ import annotations
 
-from stockade.gateway import client_hello, sniff
+from stockade.gateway import client_hello
 from stockade.gateway.caller import Refused
 from stockade.gateway.relay import pump, relay
 from stockade.gateway.stream import first_to_speak
@@ -124,6 +124,8 @@ class _Tunnel:
             self._replies = self._caller.workers.spawn(lambda: pump(upstream, client))
 
     def _speaks_http(self) -> bool:
+        from stockade.gateway import sniff
+
         if not self._unread().allowed:  # Then nothing is passed on before the strict parser has seen it.
             return sniff.is_http(self._client.buffer) is not False
         try:

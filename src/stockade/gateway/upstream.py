@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import _socket
 import errno
 import os
 import select
-import socket
 import time
 from itertools import zip_longest
 
@@ -18,21 +18,37 @@ if TYPE_CHECKING:
     from stockade.gateway.workers import Workers
 
 CONNECT_SECONDS = 30.0
+REMEMBER_SECONDS = 2.0
 _HEAD_START = 0.25  # How long one address is tried alone: RFC 8305, section 5.
 
 
 def look_up(name: str) -> list[str]:
     try:
         # As bytes, or Python would put the name through an IDNA of its own.
-        found = socket.getaddrinfo(name.encode(), None, type=socket.SOCK_STREAM)
-    except socket.gaierror as error:
+        found = _socket.getaddrinfo(name.encode(), None, _socket.AF_UNSPEC, _socket.SOCK_STREAM)
+    except _socket.gaierror as error:
         raise OSError(errno.EHOSTUNREACH, error.strerror) from None
     return [str(entry[4][0]) for entry in found]
 
 
-def resolve(name: Host) -> list[Host]:
-    found = LOCALHOST_ADDRESSES if name.is_local else look_up(name.text)
-    return [Host(address.partition("%")[0]) for address in dict.fromkeys(found)]
+class Resolver:
+    """Remembers answers for a moment, since the C library asks the name server every time.
+
+    Only the answer is remembered. Each connection puts it through the guard.
+    """
+
+    def __init__(self) -> None:
+        self._known: dict[str, list[Host]] = {}
+        self._forget_at = 0.0
+
+    def resolve(self, name: Host) -> list[Host]:
+        if time.monotonic() >= self._forget_at:
+            self._known, self._forget_at = {}, time.monotonic() + REMEMBER_SECONDS
+        known = self._known  # So that a slow answer is forgotten with its own generation.
+        if name.text not in known:
+            found = LOCALHOST_ADDRESSES if name.is_local else look_up(name.text)
+            known[name.text] = [Host(address.partition("%")[0]) for address in dict.fromkeys(found)]
+        return known[name.text]
 
 
 def connect(addresses: list[str], port: int, workers: Workers) -> tuple[Stream, str]:
@@ -54,7 +70,7 @@ def connect(addresses: list[str], port: int, workers: Workers) -> tuple[Stream, 
                 trying[stream.fd], address_of[stream.fd] = stream, address
             until = min(deadline, time.monotonic() + _HEAD_START) if waiting else deadline
             for fd in ready(dict.fromkeys(trying, select.POLLOUT), until):
-                failure = trying[fd].socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+                failure = trying[fd].socket.getsockopt(_socket.SOL_SOCKET, _socket.SO_ERROR)
                 if not failure:
                     trying[fd].socket.setblocking(True)
                     return trying.pop(fd), address_of[fd]
@@ -79,7 +95,7 @@ def _alternating(addresses: list[str]) -> list[str]:
 
 
 def _begin(address: str, port: int, workers: Workers) -> Stream:
-    stream = Stream(socket.socket(family(address), socket.SOCK_STREAM), workers)
+    stream = Stream(_socket.socket(family(address), _socket.SOCK_STREAM), workers)
     stream.socket.setblocking(False)
     failure = stream.socket.connect_ex((address.encode(), port))
     if failure not in (0, errno.EINPROGRESS):

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import _signal
+import _socket
 import resource
-import signal
-import socket
 import sys
 import threading
 from _queue import Empty, SimpleQueue
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 _IDLE_SECONDS = 5.0
-_MAX_IDLE = 32
+_MAX_IDLE = 256
 _CROWD = 512  # Sockets.
 _CROWDED_SWITCH_SECONDS = 0.25
 _STANDARD_SIGNALS = range(1, 32)
@@ -45,7 +45,7 @@ class Workers:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._idle: list[SimpleQueue[Task | None]] = []
-        self._sockets: set[socket.socket] = set()
+        self._sockets: set[_socket.socket] = set()
         self._closed = False
         self._usual_switch: float | None = None
 
@@ -88,7 +88,7 @@ class Workers:
 
     def _work(self, inbox: SimpleQueue[Task | None]) -> None:
         # Signals belong to the host program's threads; and splice has no MSG_NOSIGNAL.
-        signal.pthread_sigmask(signal.SIG_BLOCK, _STANDARD_SIGNALS)
+        _signal.pthread_sigmask(_signal.SIG_BLOCK, _STANDARD_SIGNALS)
         while (task := self._next(inbox)) is not None:
             self.attempt(task.run)
             task.finish()
@@ -107,7 +107,7 @@ class Workers:
                     return None
             return inbox.get()  # Claimed just as the wait ended.
 
-    def adopt(self, sock: socket.socket) -> None:
+    def adopt(self, sock: _socket.socket) -> None:
         """Have `close` shut this socket down. Whoever adopts it must `release` it."""
         _make_room(sock.fileno())
         self._suit_crowd()
@@ -118,13 +118,13 @@ class Workers:
         sock.close()
         raise ConnectionAbortedError("the gateway has closed")
 
-    def release(self, sock: socket.socket) -> None:
+    def release(self, sock: _socket.socket) -> None:
         with self._lock:  # Or `close` could shut down whatever gets this descriptor's number next.
             self._sockets.discard(sock)
         sock.close()
         self._suit_crowd()
 
-    def if_open(self, sock: socket.socket, act: Callable[[], None]) -> None:
+    def if_open(self, sock: _socket.socket, act: Callable[[], None]) -> None:
         """Act on another thread's socket, which cannot be released meanwhile."""
         with self._lock:
             if sock in self._sockets:
@@ -137,7 +137,7 @@ class Workers:
                 self._idle.pop().put(None)
             for sock in self._sockets:
                 try:
-                    sock.shutdown(socket.SHUT_RDWR)
+                    sock.shutdown(_socket.SHUT_RDWR)
                 except OSError:
                     pass
 
