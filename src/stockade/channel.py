@@ -47,9 +47,6 @@ class Channel:
         """End the conversation, even if a forked process holds a copy of this end."""
         self._socket.shutdown(_socket.SHUT_RDWR)
 
-    def stop_sending(self) -> None:
-        self._socket.shutdown(_socket.SHUT_WR)
-
     def send(self, message: Message, fds: Sequence[int] = ()) -> None:
         data = marshal.dumps(message)
         if len(data) <= _INLINE:

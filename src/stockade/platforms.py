@@ -6,10 +6,6 @@ import sys
 
 from stockade.policy.errors import ConfinementError
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from stockade.policy.model import Policy
-
 _WINDOWS = ("win32", "cygwin", "msys")
 
 
@@ -24,10 +20,3 @@ def require_supported() -> None:
             f"cannot confine on {sys.platform}: Stockade has engines only for Linux and macOS. "
             "Run it in a Linux virtual machine"
         )
-
-
-def require_no_limits(policy: Policy) -> None:
-    """For macOS, where nothing keeps a command's whole tree together."""
-    limits = policy.limits
-    for rule in filter(None, (limits.timeout_rule, limits.memory_rule, limits.processes_rule)):
-        raise ConfinementError(f"cannot enforce {rule} on macOS; remove it from {rule.origin.file}")

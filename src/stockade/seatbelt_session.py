@@ -17,6 +17,7 @@ from stockade.policy.errors import ConfinementError
 from stockade.policy.model import Policy
 from stockade.policy.verdict import Denial
 from stockade.record.audit.writer import Log
+from stockade.record.journal import store
 
 
 class SeatbeltSession:
@@ -34,6 +35,11 @@ class SeatbeltSession:
     def __init__(self, policy: Policy, engine: str, terminal: str | None = None) -> None:
         if engine not in ("auto", ENGINE):
             raise ConfinementError(f"cannot confine: macOS has no engine {engine!r}; use auto or {ENGINE}")
+        limits = policy.limits  # Nothing here keeps a command's whole tree together.
+        for rule in filter(None, (limits.timeout_rule, limits.memory_rule, limits.processes_rule)):
+            raise ConfinementError(f"cannot enforce {rule} on macOS; remove it from {rule.origin.file}")
+        if policy.undoable:
+            store.go_without(policy, "only Linux keeps a journal", "drop --undoable (sandbox.undoable)")
         self.policy = policy
         self.log = Log.of(policy, os.environ, lambda line: print(f"stockade: {line}", file=sys.stderr))
         self.lock = threading.RLock()

@@ -12,7 +12,7 @@ from support.fixtures import generate_tests, host, make_place, place, serve, uid
 
 
 def pytest_generate_tests(metafunc):
-    each_mode = ("linux-root", "docker-abi6-ordinary", "wsl-root")
+    each_mode = ("linux-ordinary", "docker-abi6-ordinary", "wsl-root")
     generate_tests(metafunc, each_mode if "every_mode" in metafunc.function.__name__ else each_mode[:1])
 
 

@@ -87,6 +87,13 @@ def test_stop_ends_everything(place, dev):
     assert listed(place) == [] and place.stockade("stop", "dev").returncode == 1
 
 
+@pytest.mark.modes("full", "guard")
+def test_stop_points_out_what_the_host_will_run_and_the_run_can_be_undone(place, dev):
+    place.ok("echo all: > Makefile", *dev, "--undoable")
+    assert "Makefile" in place.stockade("stop", "dev").stderr
+    assert place.stockade("undo", "--yes").returncode == 0 and not place.has("Makefile")
+
+
 def test_it_ends_when_idle_but_not_under_a_server(place, dev):
     place.ok("until [ -e stop ]; do sleep 0.05; done >/dev/null 2>&1 &", *dev, "--idle", "0")
     place.ok("true", "--name", "brief", "--idle", "0.7")

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 from stockade.api import loading
 from stockade.api.loading import Given
 from stockade.api.process import CompletedProcess, Popen, run_to_end, with_pipes
-from stockade.platforms import require_no_limits, require_supported
+from stockade.platforms import require_supported
 from stockade.policy.errors import ConfinementError
 from stockade.settings import build_policy
 
@@ -88,7 +88,6 @@ class Sandbox:
                 if sys.platform == "linux":
                     self._session = Session(self._policy, self._engine, self._ask)
                 else:
-                    require_no_limits(self._policy)
                     self._session = Session(self._policy, self._engine)
                 self._finalizer = weakref.finalize(self, self._session.close)
             return self._session

@@ -8,11 +8,11 @@ import signal
 import subprocess
 
 from stockade import live
-from stockade.channel import Channel
 from stockade.cli import job, options, say
 from stockade.cli.commands import COMMANDS
 from stockade.integrations.claude import launch
 from stockade.named import client
+from stockade.named.listing import last_words
 from stockade.permissions.launch import require_startable
 from stockade.permissions.load import build_config
 from stockade.policy.errors import ConfinementError
@@ -23,7 +23,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from stockade.named.keeper import Keeper
 
-_END_SECONDS = 30.0
+_START_SECONDS = 30.0  # How long its keeper waits for this process.
 
 
 def main(args: list[str]) -> int:
@@ -47,7 +47,7 @@ def main(args: list[str]) -> int:
         from stockade.named.keeper import Keeper
 
         engine = arguments.values.get("--engine", ["auto"])[0]
-        keeper = Keeper(post, recipe, arguments.spelled(), engine, _END_SECONDS)
+        keeper = Keeper(post, recipe, arguments.spelled(), engine, _START_SECONDS)
         Service(keeper, f"{folder}/prefix")
         return keeper
 
@@ -59,7 +59,8 @@ def main(args: list[str]) -> int:
         json.dump(launch.client_settings(settings, folder, launch.write_prefix(folder)), file)
     added = [f"--add-dir={each}" for each in arguments.values.get("--add-dir", ())]
     status = _run([program, *added, f"--settings={file.name}", *theirs])
-    _end(keeper)
+    for line in last_words(keeper, ("end",)):
+        say(line)
     return job.exit_status(status)
 
 
@@ -96,11 +97,3 @@ def _run(argv: list[str]) -> int:
         if received.si_signo != signal.SIGCHLD and received.si_pid:
             os.kill(process.pid, received.si_signo)
     return process.returncode
-
-
-def _end(keeper: Channel) -> None:
-    for lines in client.request(keeper, ("end",))[1:]:
-        for line in lines:
-            say(line)
-    keeper.stop_sending()
-    keeper.wait_for_end(_END_SECONDS)

@@ -23,8 +23,6 @@ _STYLES = {"-": help.RED, "+": help.GREEN}
 
 def main(args: list[str]) -> int:
     arguments = parse("diff", args)
-    if "--help" in arguments.values:
-        return help.main(["diff"])
     gc.enable()
     journals.prepare_output()
     try:

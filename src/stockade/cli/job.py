@@ -9,10 +9,8 @@ from __future__ import annotations
 import _signal
 import os
 
-from stockade.cli import CANNOT_CONFINE, say
 from stockade.linux import kernel, signals
 from stockade.linux.processes import host_pid
-from stockade.policy.text import printable
 
 # Faults are the launcher's own, and so is the end of its child.
 _OWN = (_signal.SIGCHLD, _signal.SIGSEGV, _signal.SIGBUS, _signal.SIGFPE, _signal.SIGILL)
@@ -42,19 +40,6 @@ def original_environment() -> dict[str, str]:
     return {
         name: value for name, equals, value in (each.partition("=") for each in entries) if name and equals
     }
-
-
-def not_started(program: bytes, error: OSError) -> int:
-    """Say why, and return the exit status for that."""
-    from stockade.cli import reporter
-
-    if error.filename is None:
-        say(f"cannot start the command: {error.strerror}")
-        return CANNOT_CONFINE
-    if error.filename != os.fsdecode(program):
-        say(printable(f"cannot enter {error.filename} in the sandbox: {error.strerror}"))
-        return CANNOT_CONFINE
-    return reporter.not_started(os.fsdecode(program), error)
 
 
 def exit_status(status: int) -> int:

@@ -64,8 +64,9 @@ class Joiner:
         if message and message[0] == "error":
             raise ConfinementError(message[1])
         if message and message[0] == "failed":
-            error = OSError(message[1], os.strerror(message[1]), message[2])
-            return job.not_started(self._argv[0], error)
+            from stockade.cli.reporter import not_started
+
+            return not_started(self._argv[0], OSError(message[1], os.strerror(message[1]), message[2]))
         try:
             _, status, denials = (message and self._attend(keeper, fds)) or ("exited", None, [])
         finally:
@@ -75,13 +76,13 @@ class Joiner:
             say("the sandbox was stopped or killed, so the command was too")
             status = -_signal.SIGKILL
         if denials := [each for each in denials if not each["target"].startswith(self.unmentioned)]:
-            from stockade.cli.reporter import Reporter
+            from stockade.cli import reporter
             from stockade.policy.verdict import Denial
 
             self.refused = status != 0 and any(each["kind"] != "env" for each in denials)
-            reporter, told = Reporter(self._report, project), [Denial(**each) for each in denials]
-            reporter.denials = type("Told", (), {"complete": lambda _: told, "all": lambda _: told})()
-            reporter.finish(status)
+            told = [Denial(**each) for each in denials]
+            reporter.write(self._report, told)
+            reporter.summarise(told, status, project)
         return int(status)
 
     def _attend(self, keeper: Channel, handles: list[int]) -> Message:

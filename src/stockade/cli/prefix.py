@@ -73,7 +73,9 @@ def _run_outside(shell: str, script: Script) -> int:
     try:
         os.execve(shell, [shell, "-c", script.text], job.original_environment())
     except OSError as error:
-        return job.not_started(os.fsencode(shell), error)
+        from stockade.cli.reporter import not_started
+
+        return not_started(os.fsencode(shell), error)
 
 
 def _pass_on(reader: int, path: str) -> None:

@@ -31,12 +31,10 @@ def main(args: list[str]) -> int:
     policy = arguments.load_policy()
     for notice in policy.notices:
         say(notice)
-    reporter, engine = Reporter(_open_report(arguments), policy.cwd), values.get("--engine", ["auto"])[0]
+    reporter, engine = Reporter(_open_report(arguments), policy), values.get("--engine", ["auto"])[0]
     if sys.platform == "darwin":
         from stockade.cli import run_macos
-        from stockade.platforms import require_no_limits
 
-        require_no_limits(policy)
         if control_fd is not None:
             raise options.misuse("run", "--control-fd needs Linux; give the hosts with --settings")
         return run_macos.run(policy, argv, standard, reporter, engine)

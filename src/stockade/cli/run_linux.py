@@ -8,7 +8,7 @@ import os
 
 from stockade.channel import Channel
 from stockade.cli import job, say
-from stockade.cli.reporter import Reporter
+from stockade.cli.reporter import Reporter, not_started
 from stockade.doorman import Doorman
 from stockade.linux import landlock, modes, signals
 from stockade.linux.launch import launch
@@ -119,7 +119,7 @@ class _Run:
                 "cannot confine: the sandbox ended before the command could start"
             ) from None
         except OSError as error:
-            status = job.not_started(self._argv[0], error)
+            status = not_started(self._argv[0], error)
         finally:
             self._withdraw_question()
             sandbox.end()

@@ -15,7 +15,6 @@ from stockade.macos.watchdog import signal_group
 from stockade.policy.errors import ConfinementError
 from stockade.policy.model import Policy
 from stockade.record.denials import Denials
-from stockade.record.journal import store
 from stockade.seatbelt_session import SeatbeltSession
 
 _FOR_THE_COMMAND = (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM)
@@ -25,23 +24,22 @@ _FOR_THE_GROUP = (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGWINCH,
 
 def run(policy: Policy, argv: list[bytes], standard: list[int], reporter: Reporter, engine: str) -> int:
     gc.enable()
-    if policy.undoable:
-        store.go_without(policy, "only Linux keeps a journal", "drop --undoable (sandbox.undoable)")
     terminal = next((os.ttyname(fd) for fd in standard if os.isatty(fd)), None)
-    withheld = policy.environment.withheld(os.environ)
-    shown = {name: value for name, value in os.environ.items() if name not in withheld}
+    shown, withheld = policy.environment.screen(os.environ)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If it were ignored, no child could be waited for.
     with closing(SeatbeltSession(policy, engine, terminal)) as session:
         seatbelt = session.seatbelt
         listening = seatbelt.violations.listening
-        reporter.denials = Denials(policy, argv, policy.cwd, withheld, hears_reads=listening)
+        reporter.denials = Denials(policy, argv, policy.cwd, withheld, hears_reads=listening, log=session.log)
+        session.log.command(argv, policy.cwd)
         number = session.enrol(reporter.add)
         try:
             words, env = seatbelt.command(number, argv[0], argv, shown, policy.cwd)
         except OSError as error:
-            status = not_started(os.fsdecode(argv[0]), error)
+            status = not_started(argv[0], error)
         else:
             status = _Job().run(words, env, session)
+        session.log.exited(argv, status)
     if status and not listening:
         say("the system log cannot be read, so refused writes are not listed; `log stream` needs an admin")
     reporter.finish(status)

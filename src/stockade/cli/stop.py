@@ -14,7 +14,9 @@ def main(args: list[str]) -> int:
         raise misuse("stop", "name a sandbox; `stockade ps` lists them")
     status = 0
     for name in [*map(live.check_name, arguments.words)]:
-        if not stop(live.own_state(), name):
-            say(f"no sandbox is named {name}; `stockade ps` lists them")
-            status = 1
+        lines = stop(live.own_state(), name)
+        if lines is None:
+            lines, status = [f"no sandbox is named {name}; `stockade ps` lists them"], 1
+        for line in lines:
+            say(line)
     return status

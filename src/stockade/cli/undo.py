@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import sys
 
-from stockade.cli import help, journals
+from stockade.cli import journals
 from stockade.cli.journals import Review, counted
 from stockade.cli.options import parse
 from stockade.policy.errors import StockadeError
@@ -21,8 +21,6 @@ _MAX_LISTED = 40
 
 def main(args: list[str]) -> int:
     arguments = parse("undo", args)
-    if "--help" in arguments.values:
-        return help.main(["undo"])
     gc.enable()
     journals.prepare_output()
     try:

@@ -69,13 +69,8 @@ class Launched:
 
 def _is_confined(pid: int) -> bool:
     """Tells a command from a child that the launcher inherited through exec."""
-
-    def filters(process: int | str) -> bytes:
-        with open(f"/proc/{process}/status", "rb") as file:
-            return file.read().partition(b"Seccomp_filters:")[2].partition(b"\n")[0]
-
     try:
-        return filters(pid) != filters("self")
+        return processes.seccomp_filters(pid) != processes.seccomp_filters("self")
     except OSError:
         return False
 

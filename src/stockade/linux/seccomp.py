@@ -13,7 +13,7 @@ Rules = dict[str, bytes]  # A call's name, and the piece of program that decides
 
 _X32 = 0x40000000
 
-_NEW_LISTENER, _WAIT_KILLABLE_RECV = 1 << 3, 1 << 5
+_NEW_LISTENER, _WAIT_KILLABLE_RECV, _RESTART_BEFORE_RECV = 1 << 3, 1 << 5, 1 << 6
 
 # The broker hands out a file whose content it must check under this number, so that it hears the close.
 STAGED_FD = 1021
@@ -131,4 +131,13 @@ def install(program: bytes, *, listen: bool = True) -> int:
     code, address = kernel.buffer(len(program))
     code.raw = program
     description = pack("HP", len(program) // 8, address)
-    return kernel.call("seccomp", 1, _NEW_LISTENER | _WAIT_KILLABLE_RECV if listen else 0, description)
+    if not listen:
+        return kernel.call("seccomp", 1, 0, description)
+    try:  # With this flag, a signal cannot make a call fail with EINTR while it waits for the broker.
+        return kernel.call(
+            "seccomp", 1, _NEW_LISTENER | _WAIT_KILLABLE_RECV | _RESTART_BEFORE_RECV, description
+        )
+    except OSError as error:
+        if error.errno != errno.EINVAL:
+            raise
+    return kernel.call("seccomp", 1, _NEW_LISTENER | _WAIT_KILLABLE_RECV, description)

@@ -225,7 +225,7 @@ class _Builder:
     def make_masks(self) -> None:
         """Cover hidden folders, so that their names do not show. Landlock sees to most hidden files."""
         plan = self.plan
-        shown = [*plan.reopened, *plan.trees]
+        shown = [*plan.reopened, *plan.trees, *plan.policy.files.redacted]
         masked: list[str] = []
         for path in sorted(set(plan.hidden), key=names):
             holder = next((mask for mask in reversed(masked) if within(path, mask)), None)

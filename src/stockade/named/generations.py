@@ -17,6 +17,7 @@ from stockade.api.session import Session
 from stockade.linux import modes
 from stockade.policy.model import Policy
 from stockade.publishing import Publisher
+from stockade.record import host_runs
 from stockade.settings import Settings, build_policy, load_settings
 
 _LIVE = (
@@ -93,7 +94,7 @@ class Generations:
         self._last_used = time.monotonic()
         self._untold: list[str] = []
         self.all: list[Generation] = []
-        self.policies: list[Policy] = []  # The first of each generation that there has been.
+        self._undoable: list[Policy] = []
 
     def load(self, changes: Mapping[str, Any] | None = None) -> tuple[Settings, Policy]:
         """As the files are now, with `changes` to the recipe. Raises SettingsError."""
@@ -142,7 +143,9 @@ class Generations:
         if last and last.session.is_alive and last.fixed == _fixed_part(policy):
             return notices
         self.all.append(Generation(policy, self._engine, self._granted, self._label))
-        self.policies.append(policy)
+        self._undoable += [policy] * bool(policy.undoable)
+        if policy.undoable and not last and self.all[-1].session.engine == modes.WALLS:
+            notices.append("this run cannot be undone: the walls engine keeps no journal")
         if last:
             cause = "the file rules have changed" if last.session.is_alive else "the sandbox was killed"
             notices.append(f"{cause}, so temporary folders start empty")
@@ -163,11 +166,15 @@ class Generations:
         """In one step, so that a joiner is either served or told to start a new sandbox."""
         with self._lock:
             busy = any(generation.users for generation in self.all)
-            self._closed |= not busy and time.monotonic() - self._last_used >= seconds
-            return self._closed
+            idle = not (busy or self._closed) and time.monotonic() - self._last_used >= seconds
+            self._closed |= idle
+            return idle
 
-    def close(self) -> None:
+    def close(self) -> list[str]:
+        """Returns what there is to say about the changes that its runs made."""
         with self._lock:
             self._closed = True
             while self.all:
                 self.all.pop().close()
+            policies, self._undoable = self._undoable, []
+        return [line for policy in policies for line in host_runs.summary(policy)]

@@ -181,5 +181,7 @@ class Keeper:
 
     def _stop(self, client: Channel, _: list[int]) -> None:
         """The client learns of the end when its connection closes."""
-        client.send(("stopping",))
-        self.end()
+        try:
+            client.send(("ended", self.generations.close()))
+        finally:
+            self.end()

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stockade import live
 from stockade.named.client import request
 from stockade.policy.errors import ConfinementError
+
+if TYPE_CHECKING:
+    from stockade.channel import Channel, Message
 
 _STOP_SECONDS = 30.0
 
@@ -22,16 +25,21 @@ def statuses(state: str) -> list[dict[str, Any]]:
     return found
 
 
-def stop(state: str, name: str) -> bool:
-    """Returns once its processes have all gone. False if there was no such sandbox."""
+def stop(state: str, name: str) -> list[str] | None:
+    """Returns, once its processes have all gone, what to tell the user. None if there was no such sandbox."""
     keeper = live.connect(state, name)
     if keeper is None:
         live.names(state)  # Clears what a crash has left.
-        return False
+        return None
     try:
-        request(keeper, ("stop",))
-        if not keeper.wait_for_end(_STOP_SECONDS):
-            raise ConfinementError(f"the sandbox {name} has not ended yet; kill the process that `ps` shows")
+        return last_words(keeper, ("stop",))
     finally:
         keeper.close()
-    return True
+
+
+def last_words(keeper: Channel, message: Message) -> list[str]:
+    """Send a message that ends the sandbox, and wait for its keeper to go."""
+    reply = request(keeper, message)
+    if not keeper.wait_for_end(_STOP_SECONDS):
+        raise ConfinementError("the sandbox has not ended yet; kill the process that `stockade ps` shows")
+    return list(reply[1]) if reply else []

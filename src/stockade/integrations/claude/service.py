@@ -16,7 +16,6 @@ from stockade.permissions.decision import DENY, Decision
 from stockade.permissions.held import targets
 from stockade.permissions.rules import EDITORS, SHELLS
 from stockade.policy.text import printable
-from stockade.record import host_runs
 
 _RETRY = (
     "if it has to run outside, repeat it with dangerouslyDisableSandbox: true, and a person will be asked"
@@ -45,10 +44,8 @@ class Service:
         try:
             with self._keeper.generations.use() as (generation, _policy, notices):
                 client.send(("ready", notices, generation.session.engine))
-            while client.receive()[0]:
-                policies = self._keeper.generations.policies
-                self._keeper.generations.close()
-                client.send(("ended", [line for policy in policies for line in host_runs.summary(policy)]))
+            if client.receive()[0]:
+                client.send(("ended", self._keeper.generations.close()))
         finally:
             self._keeper.end()
 

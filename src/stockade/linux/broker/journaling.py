@@ -70,6 +70,8 @@ class Journaled(Unjournaled):
             return True
         if within(path, self._store):  # Only with file isolation off does a call get this far.
             raise self.refuse(path, Verdict.deny("holds the journals of undoable runs"), errno.EACCES)
+        if within(path, self._plan.policy.state):  # An agent's own history is no change to take back.
+            return False
         if len(self._covered) >= _CACHED_FOLDERS:
             self._covered.clear()
         if folder and not within(self._store, folder) and not within(self._view.tmpdir, folder):

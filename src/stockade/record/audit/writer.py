@@ -142,6 +142,9 @@ def _open(folder: str) -> int:
     try:
         return os.open(path, flags, 0o600)
     except FileNotFoundError:
+        home, is_in_home, _ = folder.partition("/.local/state/stockade/")
+        if is_in_home and not os.path.isdir(home or "/"):  # Making a home folder is not our business.
+            raise
         for each in (os.path.dirname(folder), folder):
             os.makedirs(each, 0o700, exist_ok=True)
         return os.open(path, flags, 0o600)
