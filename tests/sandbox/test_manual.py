@@ -30,17 +30,17 @@ def test_python_examples(place, page, shown):
 def test_the_readmes_first_commands(place):
     need("make")
     place.write("Makefile", "test:\n\ttouch tested\n")
-    block = re.search(r"```sh\n(stockade doctor\n.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    block = re.search(r"```sh\n(stockade doctor .*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     place.host(block)
     assert not place.has("tested") and "make test" in place.stockade("log").stdout
 
 
 def test_every_command_line_parses():
     text = "".join(page.read_text() for page in PAGES)
-    lines = re.findall(r"(?m)^(?:\$ )?stockade (\w.*)$|\| `stockade (run [^`]*--[^`]*)`", text)
+    lines = re.findall(r"(?m)^(?:\$ )?stockade (\w(?:.*\\\n)*.*)$|\| `stockade (run [^`]*--[^`]*)`", text)
     assert len(lines) > 40
     for line in map("".join, lines):
-        name, *args = shlex.split(line.partition(" > ")[0], comments=True)
+        name, *args = shlex.split(re.sub(r"\\\n| > [^']*$", " ", line), comments=True)
         assert name in COMMANDS, line
         if name != "claude":  # It passes on what it does not know.
             options.parse(name, args)

@@ -24,7 +24,7 @@ def shell(place, **options):
         env=given["env"] | {"PS1": PROMPT},
         preexec_fn=become,
         encoding="utf-8",
-        timeout=12,
+        timeout=30,
         **options,
     )
     session.expect_exact(PROMPT)

@@ -87,6 +87,7 @@ class Command:
             self._session.release(runner)
         self._tell(("exited", status, denials))
         if not idle:
+            self._joiner.wait_for_end(-1)  # Until then, what is left on the terminal is the joiner's to show.
             _outlast(runner, self._terminal)
 
     def _follow(self, runner: Runner) -> tuple[int | None, bool]:

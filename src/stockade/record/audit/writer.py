@@ -42,6 +42,7 @@ class Log:
         self._where = f'"run": "{run}", "project": {encode_basestring_ascii(project)}'
         self._warn: Callable[[str], object] | None = warn
         self._lock = allocate_lock()
+        self._has_ended = False
         self._hour = 0.0
         self._spent = 0
 
@@ -53,8 +54,12 @@ class Log:
         return log
 
     def __del__(self) -> None:
-        if self._fd >= 0:
-            os.close(self._fd)
+        self._close()
+
+    def _close(self) -> None:
+        fd, self._fd = self._fd, -1
+        if fd >= 0:
+            os.close(fd)
 
     def started(self, engine: str, name: str = "", options: str = "", argv: Sequence[bytes] = ()) -> None:
         fields = {"engine": engine, "name": name, "options": options, "pid": os.getpid()}
@@ -67,6 +72,7 @@ class Log:
         self._add("run", event="exit", command=self._words(argv), status=status)
 
     def ended(self, status: int | None = None) -> None:
+        self._has_ended = True
         self._add("run", event="end", status=status)
 
     def decision(self, tool: str, given: Mapping[str, object], fields: Mapping[str, object]) -> None:
@@ -117,6 +123,8 @@ class Log:
                     fix = "point XDG_STATE_HOME at a writable folder"
                     self._warn(f"the log cannot be written ({error.strerror}); {fix}")
                     self._warn = None
+            if self._has_ended:
+                self._close()
         return len(line)
 
     def _current(self) -> int:
