@@ -1,11 +1,12 @@
+import compileall
 import sys
 
 
 def pytest_addoption(parser):
     parser.addoption(
         "--hosts",
-        default="all",
-        help="simulated hosts to run the sandbox's tests on: all, names from tests/support/hosts.py "
+        default="usual",
+        help="simulated hosts to run the sandbox's tests on: usual, all, names from tests/support/hosts.py "
         "joined by commas, or native for this host as it is",
     )
     parser.addoption(
@@ -14,6 +15,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # The sandboxes that the tests start write no bytecode, so each would compile what it imports.
+    compileall.compile_dir(config.rootpath / "src", quiet=2)
     config.addinivalue_line(
         "markers", "modes(*names): the behaviour differs in other modes; see docs/hosts.md"
     )

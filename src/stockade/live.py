@@ -66,7 +66,7 @@ def connect(state: str, name: str) -> Channel | None:
 
 
 def _out_of_reach(state: str, error: OSError) -> StockadeError:
-    fix = "run this outside the sandbox, as the user who owns that folder"
+    fix = "run this outside the sandbox, with XDG_STATE_HOME at a folder that you can write"
     return StockadeError(printable(f"cannot use {state}/live ({error.strerror}); {fix}"))
 
 

@@ -26,6 +26,15 @@ def test_many_sandboxes_at_once(place, size):
     assert len(place.stockade("log", "--kind", "run").stdout.splitlines()) == 2 * count
 
 
+def test_many_joiners_at_once_under_a_low_limit_on_files(place, dev, size):
+    count = size(12, 200)
+    argv = ["bash", "-c", "ulimit -Sn 64; exec stockade run --name dev -c 'ulimit -n; cat'"]
+    options = place.options(stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    jobs = [subprocess.Popen(argv, **options) for _ in range(count)]
+    assert [job.stdout.readline() for job in jobs] == ["64\n"] * count
+    assert [(job.communicate()[0], job.returncode) for job in jobs] == [("", 0)] * count
+
+
 def footprint(root):
     """Resident kibibytes and open descriptors of a process and its descendants."""
     memory = descriptors = 0

@@ -14,11 +14,12 @@ from support.place import PYTHON, Place
 ORDINARY = os.getuid() or isolation.ORDINARY_UID
 
 
-def generate_tests(metafunc, default=tuple(hosts.HOSTS)):
+def generate_tests(metafunc, usual=hosts.USUAL):
     """Runs each test that uses a `place` on each host that `--hosts` names."""
     if "host" in metafunc.fixturenames:
         chosen = metafunc.config.getoption("--hosts")
-        metafunc.parametrize("host", default if chosen == "all" else chosen.split(","), indirect=True)
+        named = {"usual": usual, "all": tuple(hosts.HOSTS) if usual is hosts.USUAL else usual}
+        metafunc.parametrize("host", named.get(chosen) or chosen.split(","), indirect=True)
 
 
 @functools.cache

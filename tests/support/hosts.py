@@ -17,6 +17,15 @@ HOSTS = {
     "wsl-root": ("wsl", None, "root", "walls"),
     "old-kernel-ordinary": ("landlock", None, "ordinary", "walls"),
 }
+# Each mode as root and not, and each cap on Landlock.
+USUAL = (
+    "linux-ordinary",
+    "abi6-root",
+    "docker-root",
+    "ubuntu-abi3-ordinary",
+    "wsl-root",
+    "old-kernel-ordinary",
+)
 _MOUNTING = "mount umount2 open_tree move_mount fsopen fsmount mount_setattr"
 _NAMESPACES = 0x7E020000
 

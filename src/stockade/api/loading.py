@@ -16,14 +16,11 @@ def folder(cwd: str | os.PathLike[str] | None) -> str:
     return os.path.abspath(os.curdir if cwd is None else cwd)
 
 
-def listed(settings: Given | Sequence[Given] | None) -> list[Given]:
-    return [settings] if isinstance(settings, str | os.PathLike | Mapping) else [*(settings or ())]
-
-
 def load(
     cwd: str | os.PathLike[str] | None, settings: Given | Sequence[Given] | None, **more: Any
 ) -> Settings:
-    return load_settings(cwd=folder(cwd), environ=os.environ, settings=listed(settings), **more)
+    given = [settings] if isinstance(settings, str | os.PathLike | Mapping) else settings or []
+    return load_settings(cwd=folder(cwd), environ=os.environ, settings=given, **more)
 
 
 def warn(notices: Iterable[str], *, stacklevel: int = 3) -> None:

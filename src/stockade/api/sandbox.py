@@ -57,11 +57,11 @@ class Sandbox:
         max_processes: int | None = None,
     ) -> None:
         require_supported()
-        given = [*loading.listed(settings), *[{"sandbox": {"undoable": True}}] * bool(undoable)]
         limits = {"--timeout": timeout, "--memory": memory, "--max-processes": max_processes}
         options = {name: [str(value)] for name, value in limits.items() if value is not None}
         names = [profiles] if isinstance(profiles, str) else profiles
-        policy = build_policy(loading.load(cwd, given, trust=trust, profiles=names, options=options))
+        loaded = loading.load(cwd, settings, trust=trust, profiles=names, options=options, undoable=undoable)
+        policy = build_policy(loaded)
         loading.warn(policy.notices)
         self._adopt(policy, engine, ask)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import pickle
+import resource
 import select
 import signal
 import subprocess
@@ -42,29 +43,31 @@ def _warn(line: str) -> None:
     print(f"stockade: {line}", file=sys.stderr)
 
 
-class Session:
-    """`ask` answers the commands' questions. `granted` holds the targets that a person has allowed.
+class Lineage:
+    """What outlasts one session of a named sandbox. `granted` holds the targets that a person has allowed."""
 
-    `label` is the sandbox's name and options, for the log.
-    """
+    def __init__(self, name: str = "", options: str = "") -> None:
+        self.name = name
+        self.options = options
+        self.granted: set[str] = set()
+        self.file_limits = resource.getrlimit(resource.RLIMIT_NOFILE)  # A keeper raises only its own.
+
+
+class Session:
+    """`ask` answers the commands' questions."""
 
     def __init__(
-        self,
-        policy: Policy,
-        engine: str = "auto",
-        ask: Ask | None = None,
-        granted: set[str] | None = None,
-        label: tuple[str, str] = ("", ""),
+        self, policy: Policy, engine: str = "auto", ask: Ask | None = None, lineage: Lineage | None = None
     ) -> None:
+        self._lineage = lineage = lineage or Lineage()
         self.policy = policy
         self.log = Log.of(policy, os.environ, _warn)
         self._ask = ask
-        self._granted = granted
         self._asker: Asker | None = None
         self._ways: weakref.WeakKeyDictionary[Denials, Ask] = weakref.WeakKeyDictionary()
         self.publisher: Publisher | None = None
         self._creator = os.getpid()
-        self.is_closed = False
+        self._closed = False
         self._lock = threading.Lock()
         self._spare: list[Runner] = []
         self._logs: weakref.WeakValueDictionary[int, Denials] = weakref.WeakValueDictionary()
@@ -90,6 +93,7 @@ class Session:
         self._reader = threading.Thread(target=self._read_events, name="stockade", daemon=True)
         self._reader.start()
         try:
+            resource.prlimit(self._helper.pid, resource.RLIMIT_NOFILE, lineage.file_limits)
             control.send(
                 (
                     [*map(str, imports.search_path())],
@@ -107,12 +111,12 @@ class Session:
         self.engine = self.owner.mode
         self.passed_over = self.owner.passed_over
         self.limits = modes.LIMITS[self.engine]
-        self.log.started(self.engine, *label)
+        self.log.started(self.engine, lineage.name, lineage.options)
         self._publish(wanted=policy.local_binding)
 
     @property
     def is_alive(self) -> bool:
-        return self._helper.poll() is None and self.owner.supervisor > 0
+        return not self._closed and self._helper.poll() is None and self.owner.supervisor > 0
 
     def _publish(self, *, wanted: bool) -> None:
         if self.publisher and not wanted:
@@ -139,9 +143,9 @@ class Session:
         if os.getpid() != self._creator:
             return  # A forked copy of the host program is leaving.
         with self._lock:
-            if self.is_closed:
+            if self._closed:
                 return
-            self.is_closed = True
+            self._closed = True
         self._publish(wanted=False)
         self.owner.close()
         self._helper.wait()
@@ -194,7 +198,7 @@ class Session:
         if self._asker is None:
             from stockade.asking.asker import Asker
 
-            self._asker = Asker(self.policy, self.log, _warn, self._granted)
+            self._asker = Asker(self.policy, self.log, _warn, self._lineage.granted)
         way = next((self._ways[log] for log in logs if log in self._ways), self._ask)
         self._asker.answer(fields, pipe, way, refused_before=any(log.has(fields) for log in logs))
 
@@ -240,7 +244,7 @@ class Session:
             self._ways[log] = ask
         while True:
             with self._lock:
-                if self.is_closed or os.getpid() != self._creator:
+                if self._closed or os.getpid() != self._creator:
                     raise ConfinementError("this sandbox is closed, or belongs to the process that opened it")
                 self.owner.refresh()
                 spare = self._spare.pop() if self._spare else None
@@ -280,7 +284,7 @@ class Session:
         self.take_events()
         with self._lock:
             self._logs.pop(runner.number, None)
-            if reusable and not runner.warden and not self.is_closed and len(self._spare) < _SPARE_RUNNERS:
+            if reusable and not runner.warden and not self._closed and len(self._spare) < _SPARE_RUNNERS:
                 self._spare.append(runner)
                 return
         runner.channel.close()

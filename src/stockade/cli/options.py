@@ -35,8 +35,6 @@ class Arguments:
     def recipe(self, cwd: str | None = None) -> dict[str, Any]:
         """`load_settings`'s arguments. Files named in options are found from the working directory."""
         given = self.values.get("--settings", [])
-        if "--undoable" in self.values:
-            given = [*given, '{"sandbox": {"undoable": true}}']
         try:
             if cwd:
                 given = [
@@ -55,6 +53,7 @@ class Arguments:
                 if rule.name in self.values
             },
             "trust": "--trust" in self.values,
+            "undoable": "--undoable" in self.values,
             "seed": self._seed,
         }
 

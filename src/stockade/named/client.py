@@ -36,12 +36,14 @@ def session(name: str) -> Channel:
     return channel
 
 
-def request(channel: Channel, message: Message, fds: Sequence[int] = ()) -> Message:
+def request(channel: Channel, message: Message, fds: Sequence[int] = (), seconds: float = -1) -> Message:
     """The first reply; empty if the keeper has gone without acting. Raises ConfinementError for a refusal."""
     try:
         channel.send(message, fds)
     except ConnectionError:
         pass  # It may have said why.
+    if not channel.wait(seconds):
+        raise ConfinementError("a named sandbox does not answer; resume or kill its `stockade` process")
     reply, _ = channel.receive()
     if reply and reply[0] == "error":
         raise ConfinementError(reply[1])

@@ -103,7 +103,7 @@ class Command:
             if not message:
                 return None, False
             if message[0] == "exited":
-                if message[1] == signal.SIGKILL and self._session.is_closed:
+                if message[1] == signal.SIGKILL and not self._session.is_alive:
                     return None, False
                 return os.waitstatus_to_exitcode(message[1]), message[2]
             self._tell(message)

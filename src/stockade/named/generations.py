@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from stockade.api.session import Session
+from stockade.api.session import Lineage, Session
 from stockade.linux import modes
 from stockade.policy.model import Policy
 from stockade.publishing import Publisher
@@ -39,11 +39,11 @@ class Generation:
 
     settings: Settings
 
-    def __init__(self, policy: Policy, engine: str, granted: set[str], label: tuple[str, str]) -> None:
+    def __init__(self, policy: Policy, engine: str, lineage: Lineage) -> None:
         self.fixed = _fixed_part(policy)
         self.hosts = pickle.dumps((policy.network, policy.local_binding))
         self.policy = policy
-        self.session = Session(policy, engine, lambda _: None, granted, label)
+        self.session = Session(policy, engine, lambda _: None, lineage)
         self.users = 0
         self.bridge: Publisher | None = None
 
@@ -84,11 +84,10 @@ def _fixed_part(policy: Policy) -> object:
 class Generations:
     """`recipe` holds `load_settings`'s arguments. Safe to use from many threads."""
 
-    def __init__(self, label: tuple[str, str], recipe: Mapping[str, Any], engine: str) -> None:
-        self._label = label
+    def __init__(self, lineage: Lineage, recipe: Mapping[str, Any], engine: str) -> None:
+        self._lineage = lineage
         self._recipe = recipe
         self._engine = engine
-        self._granted: set[str] = set()
         self._lock = threading.Lock()
         self._closed = False
         self._last_used = time.monotonic()
@@ -142,7 +141,7 @@ class Generations:
         notices = [line for line in policy.notices if not last or line not in last.policy.notices]
         if last and last.session.is_alive and last.fixed == _fixed_part(policy):
             return notices
-        self.all.append(Generation(policy, self._engine, self._granted, self._label))
+        self.all.append(Generation(policy, self._engine, self._lineage))
         self._undoable += [policy] * bool(policy.undoable)
         if policy.undoable and not last and self.all[-1].session.engine == modes.WALLS:
             notices.append("this run cannot be undone: the walls engine keeps no journal")

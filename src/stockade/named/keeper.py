@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from stockade.api.session import Lineage
 from stockade.channel import Channel
 from stockade.live import Post
 from stockade.named.command import Command
@@ -34,7 +35,7 @@ class Keeper:
     def __init__(self, post: Post, recipe: Mapping[str, Any], options: str, engine: str, idle: float) -> None:
         self.name = os.path.basename(post.folder)
         self.project: str = recipe["cwd"]
-        self.generations = Generations((self.name, options), recipe, engine)
+        self.generations = Generations(Lineage(self.name, options), recipe, engine)
         self.handlers: dict[str, Handler] = {"run": self._join, "status": self._status, "stop": self._stop}
         self._post = post
         self._options = options
@@ -47,6 +48,7 @@ class Keeper:
 
     def serve(self) -> None:
         gc.enable()
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: self.end())
         try:
@@ -77,8 +79,7 @@ class Keeper:
             self._clients += 1
         try:
             threading.Thread(target=self._serve, args=(self._post.accept(),), daemon=True).start()
-        except OSError:  # Out of descriptors. Commands keep the limit that the sandbox started with.
-            resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+        except OSError:  # Out of descriptors.
             self._leave()
             time.sleep(0.01)
 

@@ -53,6 +53,7 @@ def load_settings(
     options: Mapping[str, Sequence[str]] | None = None,
     profiles: Sequence[str] = (),
     trust: bool = False,
+    undoable: bool = False,
     seed: bytes = b"",
 ) -> Settings:
     """Every value that counts after locks and trust, each with its file and scope.
@@ -61,6 +62,7 @@ def load_settings(
     """
     places = Places(cwd, environ)
     loaded = Settings(places, find_sources(places, settings, options or {}, profiles), seed or os.urandom(16))
+    loaded.undoable = undoable
     if loaded.sources:
         from stockade.settings.merge import merge
 

@@ -124,6 +124,8 @@ def _given(settings: Settings, secrets: Secrets | None) -> dict[str, str]:
 
 def _undoable(settings: Settings) -> bool | str:
     """A profile only suggests a value."""
+    if settings.undoable:
+        return True
     entries = sorted(settings.all("sandbox.undoable"), key=lambda entry: bool(entry.source.profile))
     return entries[0].value if entries else False
 

@@ -135,6 +135,7 @@ class Settings:
 
     def __init__(self, places: Places, sources: list[Source], seed: bytes) -> None:
         self.seed = seed
+        self.undoable = False  # The option. As an entry it would cost every such start the whole loader.
         self.places = places
         self.sources = sources
         self.entries: list[Entry] = []
