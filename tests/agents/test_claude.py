@@ -22,6 +22,8 @@ def drive(place, model, *args, approve=lambda request: False):
     streams = (
         "-p --verbose --input-format stream-json --output-format stream-json --permission-prompt-tool stdio"
     )
+    if place.uid == 0 and {"--dangerously-skip-permissions", "bypassPermissions"} & set(args):
+        pytest.skip("that mode is refused for root")
     asked = []
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([STOCKADE, "claude", *args, *streams.split()], **place.options(**pipes)) as agent:

@@ -204,9 +204,17 @@ def test_ipv6_by_name_and_by_address(start, authority, authority_file, names):
 
 @pytest.mark.parametrize("first", [b"\0\0\0\x08", b"SSH-2.0-x\r\n", b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"])
 @pytest.mark.parametrize("tls", [False, True])
-def test_a_host_with_rules_takes_only_http(inspecting, serve, serve_tls, first, tls):
+def test_a_host_with_rules_takes_only_http(inspecting, serve, server_tls, first, tls):
     received = queue.Queue()
-    port = (serve_tls if tls else serve)(lambda sock: received.put(sock.recv(100)))
+
+    def hear(sock):
+        try:
+            with server_tls.wrap_socket(sock, server_side=True) if tls else sock as end:
+                received.put(end.recv(100))
+        except OSError:  # A reset, which some versions of Python report and others take for the end.
+            received.put(b"")
+
+    port = serve(hear)
     rigs = [
         inspecting(READ_ONLY),
         inspecting(refuse_opaque_tunnels=True),
