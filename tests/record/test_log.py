@@ -149,7 +149,7 @@ def test_concurrent_writers_lose_nothing_but_the_oldest_segments(tmp_path, kept)
 def test_version_1_opens_even_after_a_crash(tmp_path):
     whole = '{"version": 1, "time": 1.5, "kind": "run", "run": "3fa9c2d1", "project": "/p", "event": "end", "status": 2}\n'
     (tmp_path / "log").mkdir()
-    (tmp_path / "log/000000000001.jsonl").write_text(whole + "\0\0\0\n")
+    (tmp_path / "log/000000000001.jsonl").write_text(whole + "\0\0\0\n" + whole.replace("1.5", '"x"'))
     (tmp_path / "log/current.jsonl").write_text(whole[:50])
     writer.Log(str(tmp_path), "/p", "next", print).ended(0)
     assert [*map(describe, Reader(str(tmp_path)).new())] == ["ended with status 2", "ended with status 0"]

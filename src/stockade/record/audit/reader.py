@@ -14,7 +14,7 @@ from stockade.record.audit import writer
 
 Record = dict[str, Any]
 _START = b'{"version": '  # A quote inside a string is escaped, so this stands only at a record's start.
-_ALWAYS = {"version", "time", "kind", "run", "project"}
+_ALWAYS = {"version": (int,), "time": (int, float), "kind": (str,), "run": (str,), "project": (str,)}
 
 
 class Reader:
@@ -69,7 +69,8 @@ def _parse(line: bytes) -> Record | None:
         record = json.loads(line[max(line.rfind(_START), 0) :])
     except (ValueError, RecursionError):
         return None
-    return record if isinstance(record, dict) and record.keys() >= _ALWAYS else None
+    whole = isinstance(record, dict) and all(type(record.get(name)) in _ALWAYS[name] for name in _ALWAYS)
+    return record if whole else None
 
 
 def describe(record: Record) -> str:
