@@ -47,7 +47,7 @@ class Joiner:
             "environ": job.original_environment(),
             "targets": list(passed),
             "umask": umask,
-            "blocked": signals.block([]),
+            "blocked": signals.block(job.FORWARDED),  # From now: the command may start before we hear of it.
             "terminal": self._relay and (*self._relay.description(), on_terminal),
             "attended": job.is_attended(),
             "report": report is not None,
@@ -56,7 +56,6 @@ class Joiner:
 
     def follow(self, keeper: Channel, accepted: Message) -> int:
         """The command's exit status, or minus the signal that killed it."""
-        signals.block(job.FORWARDED)
         _, notices, project, _ = accepted
         for notice in notices:
             say(notice)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 SESSION_ENDED = "this session's sandbox has ended, so nothing can run; start again with `stockade claude`"
 _PATIENCE_SECONDS = 10.0
+_ANSWER_SECONDS = 60.0  # A first answer may wait for a sandbox to start.
 
 
 def require_linux() -> None:
@@ -36,13 +37,13 @@ def session(name: str) -> Channel:
     return channel
 
 
-def request(channel: Channel, message: Message, fds: Sequence[int] = (), seconds: float = -1) -> Message:
+def request(channel: Channel, message: Message, fds: Sequence[int] = ()) -> Message:
     """The first reply; empty if the keeper has gone without acting. Raises ConfinementError for a refusal."""
     try:
         channel.send(message, fds)
     except ConnectionError:
         pass  # It may have said why.
-    if not channel.wait(seconds):
+    if not channel.wait(_ANSWER_SECONDS):
         raise ConfinementError("a named sandbox does not answer; resume or kill its `stockade` process")
     reply, _ = channel.receive()
     if reply and reply[0] == "error":

@@ -19,7 +19,7 @@ def statuses(state: str) -> list[dict[str, Any]]:
     for name in live.names(state):
         if name != live.PANEL and (keeper := live.connect(state, name)):
             try:
-                found += request(keeper, ("status",), seconds=_PATIENCE_SECONDS)[1:]
+                found += request(keeper, ("status",))[1:]
             finally:
                 keeper.close()
     return found
@@ -39,7 +39,7 @@ def stop(state: str, name: str) -> list[str] | None:
 
 def last_words(keeper: Channel, message: Message) -> list[str]:
     """Send a message that ends the sandbox, and wait for its keeper to go."""
-    reply = request(keeper, message, seconds=_PATIENCE_SECONDS)
+    reply = request(keeper, message)
     if not keeper.wait_for_end(_PATIENCE_SECONDS):
         raise ConfinementError("the sandbox has not ended yet; kill the process that `stockade ps` shows")
     return list(reply[1]) if reply else []
