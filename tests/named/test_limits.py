@@ -59,6 +59,26 @@ def test_python_has_the_same_limits(place):
     assert result.stdout == "124 timeout\n0\n137 memory\n", result.stderr
 
 
+UNMEASURED = """
+import errno, stockade, sys
+from stockade.linux.census import Census
+from stockade.linux.cgroups import Group
+def fail(_):
+    raise OSError(errno.ENOMEM, "no memory")
+Group.around = lambda *_: None
+with stockade.Sandbox(memory="1G", engine=sys.argv[1]) as box:
+    print(box.run(["sleep", "0.1"]).returncode)
+    Census.breached = fail
+    result = box.run(["sleep", "20"])
+    print(result.returncode, *(each.reason for each in result.denials if each.kind == "limit"))
+"""
+
+
+def test_a_tree_that_cannot_be_measured_is_ended(place):
+    result = place.call([PYTHON, "-c", UNMEASURED, place.mode])
+    assert result.stdout == "0\n137 its memory limit could not be checked (no memory)\n", result.stderr
+
+
 @pytest.mark.parametrize("flag", ["--timeout=soon", "--memory=-1", "--max-processes=0"])
 def test_a_bad_limit_is_an_error(place, flag):
     result = place.run("touch ran", flag)

@@ -58,7 +58,11 @@ class Warden:
         pause = _LOOK_SECONDS if self._meter else 3600.0
         while True:
             has_gone = gone.poll(max(min(deadline - time.monotonic(), pause), 0) * 1000)
-            limit = self._meter.breached() if self._meter else None
+            try:
+                limit = self._meter.breached() if self._meter else None
+            except OSError as error:  # A tree that cannot be measured must not run on without its limit.
+                self._end("memory" if self._limits.memory else "processes", error)
+                break
             if limit or (not has_gone and time.monotonic() >= deadline):
                 self._end(limit or "timeout")
             elif not has_gone:
@@ -68,12 +72,15 @@ class Warden:
         if self._group:
             self._group.remove()
 
-    def _end(self, limit: str) -> None:
+    def _end(self, limit: str, failure: OSError | None = None) -> None:
         with self._lock:
             if self._status is None:
                 self._status = TIMED_OUT if limit == "timeout" else KILLED
                 rule = getattr(self._limits, f"{limit}_rule")
                 means = "" if limit == "timeout" else ", in a cgroup" if self._group else ", as sampled"
-                verdict = Verdict.deny(f"it reached its {_NAMES[limit]} of {rule.text}{means}", rule)
+                reason = f"it reached its {_NAMES[limit]} of {rule.text}{means}"
+                if failure:
+                    reason = f"its {_NAMES[limit]} could not be checked ({failure.strerror})"
+                verdict = Verdict.deny(reason, rule)
                 self._report(Denial.of("limit", limit, verdict))
                 self._kill()
