@@ -20,11 +20,14 @@ if TYPE_CHECKING:
 class Start:
     """What the launcher has found out. `terminal` is the path of the one that commands inherit."""
 
-    def __init__(self, plan: Plan, abi: int, terminal: str | None, outputs: list[int]) -> None:
+    def __init__(
+        self, plan: Plan, abi: int, terminal: str | None, outputs: list[int], *, own_session: bool
+    ) -> None:
         self.plan = plan
         self.abi = abi
         self.terminal = terminal
         self.outputs = outputs
+        self.own_session = own_session
         self.journal: Claim | None = None
         self.host_root = -1  # Open only for the journal.
 

@@ -108,9 +108,9 @@ def launch(
             for need in needs:
                 if need in lacking:
                     raise UnusableError(lacking[need], need)
-            start = Start(Plan(policy, environ, mode), abi, terminal, list(outputs))
+            start = Start(Plan(policy, environ, mode), abi, terminal, list(outputs), own_session=own_session)
             attempt = _try_undoable if policy.undoable else _try
-            launched = attempt(mode, start, channels, passed_over, own_session=own_session)
+            launched = attempt(mode, start, channels, passed_over)
         except UnusableError as failure:
             passed_over[mode] = lacking[failure.lacks] = str(failure)
             continue
@@ -127,21 +127,16 @@ def launch(
 
 
 def _try_undoable(
-    mode: str,
-    start: Start,
-    channels: tuple[Channel, Channel],
-    passed_over: dict[str, str],
-    *,
-    own_session: bool,
+    mode: str, start: Start, channels: tuple[Channel, Channel], passed_over: dict[str, str]
 ) -> Launched:
     from stockade.linux import undoable
 
     journal = undoable.claim(start.plan.policy, mode, passed_over.get(modes.GUARD, ""))
     if journal is None:
-        return _try(mode, start, channels, passed_over, own_session=own_session)
+        return _try(mode, start, channels, passed_over)
     start.journal, start.host_root = journal, os.open("/", os.O_PATH)
     try:
-        launched = _try(mode, start, channels, passed_over, own_session=own_session)
+        launched = _try(mode, start, channels, passed_over)
     except BaseException:
         undoable.release(journal)
         raise
@@ -151,14 +146,7 @@ def _try_undoable(
     return launched
 
 
-def _try(
-    mode: str,
-    start: Start,
-    channels: tuple[Channel, Channel],
-    passed_over: dict[str, str],
-    *,
-    own_session: bool,
-) -> Launched:
+def _try(mode: str, start: Start, channels: tuple[Channel, Channel], passed_over: dict[str, str]) -> Launched:
     engine = _engine(mode)(start, Loop())
     uid, gid = os.geteuid(), os.getegid()
     # Root needs no user namespace, and without one every file keeps its owner.
@@ -177,7 +165,7 @@ def _try(
     if pid == 0:
         try:
             keep = [each.fileno() for each in (*channels, inside)]
-            _leave_launcher(mode, start, keep, own_session=own_session)
+            _leave_launcher(mode, start, keep)
             supervisor = Supervisor(engine, *channels, inside)
             try:
                 if mode != modes.GUARD and not privileged:
@@ -228,14 +216,14 @@ def _unusable(mode: str, code: int, step: str | None) -> Exception:
     return ConfinementError(f"cannot confine: {reason}")
 
 
-def _leave_launcher(mode: str, start: Start, keep: list[int], *, own_session: bool) -> None:
+def _leave_launcher(mode: str, start: Start, keep: list[int]) -> None:
     if start.journal:
         keep += [start.journal.fd, start.host_root]
     elif mode == modes.FULL:  # The others hear of the launcher's death on a channel, and clear up.
         kernel.prctl(kernel.PR_SET_PDEATHSIG, _signal.SIGKILL)
     kernel.rename_process(b"stockade")  # Out of the way of `pkill python` and `pgrep -f`.
     signals.block(signals.ALL)
-    if own_session:
+    if start.own_session:
         os.setsid()
     else:
         os.setpgid(0, 0)
